@@ -1,0 +1,85 @@
+/** Turns events into jobs: the sweep's tick, a secret's label that moved, a request. */
+import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { EventBridgeClient } from '@aws-sdk/client-eventbridge';
+import { SQSClient } from '@aws-sdk/client-sqs';
+import * as z from 'zod';
+import { CLIENT_CONFIG } from '../../shared/aws/call.js';
+import { EventBridgePublisher } from '../../shared/aws/eventbridge-publisher.js';
+import { deployment, environment, lambdaHandler, logger, metrics, observeEvent } from '../../shared/aws/lambda.js';
+import { credentialsDue, credentialsUnawareOf } from '../../shared/aws/ledger-index.js';
+import type { Table } from '../../shared/aws/ledger-item.js';
+import { Queue } from '../../shared/aws/queue.js';
+import { refusalOf } from '../../shared/core/announce.js';
+import { KeyturnError } from '../../shared/schema/errors.js';
+import { rotationRequestedSchema } from '../../shared/schema/events.js';
+import { describeIssues } from '../../shared/schema/fields.js';
+import { credentialId, requestId, type Job } from '../../shared/schema/job.js';
+import { DETAIL_TYPE, LABEL_EVENT, METRIC, SWEEP_INPUT } from '../../shared/schema/names.js';
+
+const tableName = environment('ledgerTable');
+const busArn = environment('eventBusArn');
+const queueUrl = environment('jobQueueUrl');
+
+const dynamoDb = new DynamoDBClient(CLIENT_CONFIG);
+const eventBridge = new EventBridgeClient(CLIENT_CONFIG);
+const sqs = new SQSClient(CLIENT_CONFIG);
+
+const inboundSchema = z.discriminatedUnion('detail-type', [
+  z.object({ 'detail-type': z.literal(SWEEP_INPUT['detail-type']) }),
+  z.object({ 'detail-type': z.literal(DETAIL_TYPE.requested), id: z.string(), detail: z.looseObject({}).catch({}) }),
+  z.object({
+    'detail-type': z.literal(LABEL_EVENT.detailType),
+    resources: z.tuple([z.string().min(1)], z.string()),
+    detail: z.object({ versionId: z.string() }),
+  }),
+]);
+
+export const handler = lambdaHandler(async (raw: unknown, { abortSignal }): Promise<void> => {
+  const parsed = inboundSchema.safeParse(raw);
+  if (!parsed.success) {
+    logger.error('Ignored an event that is none of those that the rules send', { problem: describeIssues(parsed.error) });
+    return;
+  }
+  const jobs = await jobsFor(parsed.data, { client: dynamoDb, name: tableName, abortSignal });
+  await new Queue<Job>(sqs, queueUrl, { abortSignal }).send(jobs);
+  if (jobs.length > 0) logger.info('Queued jobs', { for: parsed.data['detail-type'], count: jobs.length });
+});
+
+async function jobsFor(event: z.output<typeof inboundSchema>, table: Table): Promise<Job[]> {
+  switch (event['detail-type']) {
+    case SWEEP_INPUT['detail-type']:
+      return sweep(table);
+    case LABEL_EVENT.detailType: {
+      const credentials = await credentialsUnawareOf(table, event.resources[0], event.detail.versionId);
+      return credentials.map((credential) => ({ cause: 'label', credential }));
+    }
+    case DETAIL_TYPE.requested:
+      return request(event.id, event.detail, table.abortSignal);
+  }
+}
+
+async function sweep(table: Table): Promise<Job[]> {
+  const now = Date.now();
+  const [due, overdue] = await Promise.all([credentialsDue(table, 'wake', now), credentialsDue(table, 'overdue', now)]);
+  metrics.addMetric(METRIC.overdue, 'Count', overdue.length);
+  if (overdue.length > 0) logger.warn('Rotations are overdue', { credentials: overdue.slice(0, 50), count: overdue.length });
+  return due.map((credential) => ({ cause: 'sweep', credential }));
+}
+
+async function request(eventId: string, detail: Record<string, unknown>, abortSignal?: AbortSignal): Promise<Job[]> {
+  const parsed = rotationRequestedSchema.safeParse(detail);
+  if (parsed.success) {
+    const { credential, action = 'rotate' } = parsed.data;
+    return [{ cause: 'request', credential, action, requestId: parsed.data.requestId ?? eventId }];
+  }
+  const error = new KeyturnError(
+    'request-invalid',
+    `The request is not valid: ${describeIssues(parsed.error)}. Send {"credential": "<database key>/<user key>"}, ` +
+      'optionally with "requestId" and "action".',
+  );
+  const about = { deployment, credential: credentialId.catch('').parse(detail.credential) };
+  const refusal = refusalOf(about, error, Date.now(), requestId.catch(eventId).parse(detail.requestId));
+  observeEvent(refusal);
+  await new EventBridgePublisher(eventBridge, { busArn, abortSignal }).publish(refusal);
+  return [];
+}

@@ -1,0 +1,120 @@
+/**
+ * The custom resource behind a credential. It stays outside the VPC, so that it can always answer. It records the
+ * definition, queues a job, and then follows the ledger from the reply queue, a few seconds apart.
+ */
+import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { DescribeEventBusCommand, EventBridgeClient } from '@aws-sdk/client-eventbridge';
+import { SQSClient } from '@aws-sdk/client-sqs';
+import type { CloudFormationCustomResourceEvent, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
+import { CLIENT_CONFIG, errorName } from '../../shared/aws/call.js';
+import { declare, withdraw } from '../../shared/aws/declarations.js';
+import { DynamoLedger } from '../../shared/aws/dynamo-ledger.js';
+import { environment, lambdaHandler, logger } from '../../shared/aws/lambda.js';
+import type { Table } from '../../shared/aws/ledger-item.js';
+import { Queue } from '../../shared/aws/queue.js';
+import { definitionSchema } from '../../shared/schema/definition.js';
+import { SECOND } from '../../shared/schema/duration.js';
+import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
+import { describeIssues } from '../../shared/schema/fields.js';
+import { credentialId, type Job } from '../../shared/schema/job.js';
+import { reply, type Answer, type ReplyAddress } from './reply.js';
+import { verdict, type Waiting } from './verdict.js';
+
+type Request = CloudFormationCustomResourceEvent<{ Definition?: { id?: unknown } }>;
+
+const tableName = environment('ledgerTable');
+const busArn = environment('eventBusArn');
+const jobQueueUrl = environment('jobQueueUrl');
+const replyQueueUrl = environment('replyQueueUrl');
+
+const dynamoDb = new DynamoDBClient(CLIENT_CONFIG);
+const eventBridge = new EventBridgeClient(CLIENT_CONFIG);
+const sqs = new SQSClient(CLIENT_CONFIG);
+
+/** Kept back from the work, so that a failure can still be answered. */
+const TIME_TO_REPLY = 20 * SECOND;
+
+export const handler = lambdaHandler(async (event: Request | SQSEvent, { deadline }) => {
+  const abortSignal = AbortSignal.timeout(Math.max(0, Math.floor(deadline - Date.now() - TIME_TO_REPLY)));
+  const table = { client: dynamoDb, name: tableName, abortSignal };
+  return 'Records' in event ? followAll(event, table) : take(event, table);
+});
+
+async function take(request: Request, table: Table): Promise<undefined> {
+  const { ResponseURL, RequestId, StackId, LogicalResourceId, RequestType } = request;
+  const known = 'PhysicalResourceId' in request ? request.PhysicalResourceId : LogicalResourceId;
+  const id = RequestType === 'Delete' ? known : credentialId.catch(known).parse(request.ResourceProperties.Definition?.id);
+  const address = { ResponseURL, RequestId, StackId, LogicalResourceId, PhysicalResourceId: id };
+  const owner = `${StackId.split('/')[1]}/${LogicalResourceId}`;
+  logger.info('Deploying', { credential: id, requestType: RequestType, owner });
+
+  let answer: Answer | undefined;
+  try {
+    answer = await (RequestType === 'Delete' ? remove(id, owner, table) : record(request, address, owner, table));
+  } catch (error) {
+    answer = { Status: 'FAILED', Reason: `${id}: ${messageOf(error)}` };
+  }
+  if (answer) await send(address, answer);
+  return undefined;
+}
+
+async function record(request: Request, address: ReplyAddress, owner: string, table: Table): Promise<undefined> {
+  const parsed = definitionSchema.safeParse(request.ResourceProperties.Definition);
+  if (!parsed.success) throw new KeyturnError('definition-invalid', `Correct the definition: ${describeIssues(parsed.error)}.`);
+  await checkBus(table.abortSignal);
+  const revision = await declare(table, { owner, requestId: request.RequestId, definition: parsed.data });
+  await new Queue<Job>(sqs, jobQueueUrl, table).send([{ cause: 'deploy', credential: parsed.data.id }]);
+  await new Queue<Waiting>(sqs, replyQueueUrl, table).send([{ address, revision, since: Date.now() }], 1);
+  return undefined;
+}
+
+/** The database user and the secret stay. */
+async function remove(credential: string, owner: string, table: Table): Promise<Answer> {
+  if (credentialId.safeParse(credential).success) {
+    await withdraw(table, credential, owner);
+    await new Queue<Job>(sqs, jobQueueUrl, table).send([{ cause: 'deploy', credential }]);
+  }
+  return { Status: 'SUCCESS' };
+}
+
+/** PutEvents reports success for a bus that does not exist, so this is the only moment to notice. */
+async function checkBus(abortSignal: AbortSignal | undefined): Promise<void> {
+  try {
+    await eventBridge.send(new DescribeEventBusCommand({ Name: busArn }), { abortSignal });
+  } catch (error) {
+    // Another account's bus may take our events and still not describe itself.
+    if (errorName(error) !== 'ResourceNotFoundException') return;
+    throw new KeyturnError('publish-failed', `The event bus ${busArn} does not exist. Correct its ARN, or create it.`);
+  }
+}
+
+async function followAll({ Records }: SQSEvent, table: Table): Promise<SQSBatchResponse> {
+  const answered = await Promise.all(Records.map((message) => follow(message, table)));
+  const open = Records.filter((_, index) => !answered[index]);
+  return { batchItemFailures: open.map(({ messageId }) => ({ itemIdentifier: messageId })) };
+}
+
+async function follow({ body, receiptHandle, attributes }: SQSRecord, table: Table): Promise<boolean> {
+  try {
+    const waiting = JSON.parse(body) as Waiting;
+    // A ledger that cannot be read is like a silent worker: the deploy is answered all the same, in the end.
+    const entry = await new DynamoLedger(table).read(waiting.address.PhysicalResourceId).catch(warn);
+    const answer = verdict(waiting, entry, Date.now());
+    if (answer) await send(waiting.address, answer);
+    else await new Queue(sqs, replyQueueUrl, table).comeAgain(receiptHandle, Math.min(15, +attributes.ApproximateReceiveCount));
+    return answer !== undefined;
+  } catch (error) {
+    warn(error);
+    return false;
+  }
+}
+
+async function send(address: ReplyAddress, answer: Answer): Promise<void> {
+  await reply(address, answer);
+  logger.info('Answered CloudFormation', { credential: address.PhysicalResourceId, ...answer });
+}
+
+function warn(error: unknown): undefined {
+  logger.warn('Could not follow a deploy, and will try again', { error: messageOf(error) });
+  return undefined;
+}

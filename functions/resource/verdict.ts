@@ -1,0 +1,37 @@
+import type { Entry } from '../../shared/core/ports.js';
+import { MINUTE, SECOND } from '../../shared/schema/duration.js';
+import { SECRET_ARN } from '../../shared/schema/fields.js';
+import { CREDENTIAL_ATTRIBUTE, DEPLOY_TIMEOUT_SECONDS } from '../../shared/schema/names.js';
+import type { Answer, ReplyAddress } from './reply.js';
+
+/** A message on the reply queue: a deploy that waits for the worker. */
+export interface Waiting {
+  readonly address: ReplyAddress;
+  readonly revision: number;
+  readonly since: number;
+}
+
+/** A worker that cannot reach the ledger cannot say so either. Nobody should wait an hour to learn that. */
+const WORKER_SILENCE = 10 * MINUTE;
+const LAST_MOMENT = DEPLOY_TIMEOUT_SECONDS * SECOND - 5 * MINUTE;
+
+/** What to tell CloudFormation, or undefined to keep waiting. */
+export function verdict({ address, revision, since }: Waiting, entry: Entry | undefined, now: number): Answer | undefined {
+  const fail = (why: string): Answer => ({ Status: 'FAILED', Reason: `${address.PhysicalResourceId}: ${why}` });
+  const { deploy, verified, failures } = entry?.state ?? {};
+  if (!deploy || deploy.revision < revision) {
+    if (now - since < WORKER_SILENCE) return undefined;
+    return fail(
+      "The worker has not taken up the job. Read its log, and check that the worker's subnets reach DynamoDB, Secrets " +
+        'Manager, EventBridge and SQS through a NAT gateway or VPC endpoints (createEndpoints adds those).',
+    );
+  }
+  if (deploy.status === 'failed') return fail(deploy.message ?? 'The worker gave no reason.');
+  if (deploy.status === 'done' && verified) {
+    const name = SECRET_ARN.exec(verified.secret)?.[1]?.replace(/-\w{6}$/, '') ?? '';
+    const { secretArn, secretName, versionId } = CREDENTIAL_ATTRIBUTE;
+    return { Status: 'SUCCESS', Data: { [secretArn]: verified.secret, [secretName]: name, [versionId]: verified.versionId } };
+  }
+  if (now - since < LAST_MOMENT) return undefined;
+  return fail(`The credential did not work in time. ${failures?.change?.message ?? "Read the worker's log."}`);
+}

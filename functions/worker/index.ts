@@ -1,0 +1,84 @@
+/** Takes jobs from the queue to the core. The only function that touches a database or a secret's value. */
+import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
+import { deployment, lambdaHandler, logger, metrics, observeEvent, type Invocation } from '../../shared/aws/lambda.js';
+import { refusalOf } from '../../shared/core/announce.js';
+import type { Ports } from '../../shared/core/ports.js';
+import { reconcile, type Outcome } from '../../shared/core/reconcile.js';
+import { SECOND } from '../../shared/schema/duration.js';
+import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
+import { jobSchema, type Job } from '../../shared/schema/job.js';
+import { METRIC } from '../../shared/schema/names.js';
+import { redelivery, secondsUntilRetry } from './redelivery.js';
+import { jobQueue, portsFor } from './wiring.js';
+
+/** A job that starts with less would only stop again before it changes anything. */
+const TIME_TO_START = 35 * SECOND;
+
+export const handler = lambdaHandler(async (event: SQSEvent, invocation): Promise<SQSBatchResponse> => {
+  const batchItemFailures: SQSBatchResponse['batchItemFailures'] = [];
+  // Credentials run side by side, so that a dead database holds up no other. Jobs for one credential take turns.
+  const turns = new Map<string | undefined, Promise<void>>();
+  for (const record of event.Records) {
+    const job = parseJob(record);
+    const turn = async () => {
+      const seconds = job ? await work(job, record, invocation) : 1;
+      if (seconds === undefined) return;
+      batchItemFailures.push({ itemIdentifier: record.messageId });
+      await jobQueue(invocation)
+        .comeAgain(record.receiptHandle, seconds)
+        .catch((error: unknown) => logger.warn('The job comes again later than it might', { error: messageOf(error) }));
+    };
+    turns.set(job?.credential, (turns.get(job?.credential) ?? Promise.resolve()).then(turn));
+  }
+  await Promise.all(turns.values());
+  return { batchItemFailures };
+});
+
+/** Returns the seconds after which the message must come again, if it must. */
+async function work(job: Job, record: SQSRecord, invocation: Invocation): Promise<number | undefined> {
+  const started = Date.now();
+  const receives = Number(record.attributes.ApproximateReceiveCount);
+  if (invocation.deadline - started < TIME_TO_START) return 1;
+  try {
+    const ports = portsFor(invocation);
+    const outcome = await reconcile(job, ports, invocation.deadline);
+    if (outcome.kind === 'unknown' && job.cause === 'request') await refuseUnknown(job, ports);
+    observe(job, outcome, Date.now() - started);
+    return redelivery(job, outcome, receives, Date.now());
+  } catch (error) {
+    logger.error('The job could not be recorded, and will come again', { ...job, error: messageOf(error) });
+    metrics.addMetric(METRIC.failed, 'Count', 1);
+    return secondsUntilRetry(receives);
+  }
+}
+
+function parseJob({ body, messageId }: SQSRecord): Job | undefined {
+  try {
+    return jobSchema.parse(JSON.parse(body));
+  } catch {
+    logger.error('This message is not a job, and goes to the dead-letter queue. Use a Rotation Requested event.', { messageId });
+    return undefined;
+  }
+}
+
+async function refuseUnknown({ credential, requestId }: Extract<Job, { cause: 'request' }>, ports: Ports) {
+  const message = `${deployment} has no credential ${credential}. Check the id (case matters), or deploy it first.`;
+  const error = new KeyturnError('credential-unknown', message);
+  const event = refusalOf({ deployment, credential }, error, Date.now(), requestId);
+  observeEvent(event);
+  await ports.publisher.publish(event);
+}
+
+function observe(job: Job, outcome: Outcome, milliseconds: number): void {
+  if (outcome.kind === 'recorded') {
+    outcome.raised.forEach(observeEvent);
+    for (const { lane, code, message, attempts, retryAt } of outcome.failures) {
+      const retry = retryAt === undefined ? undefined : new Date(retryAt).toISOString();
+      logger.warn('An attempt failed', { credential: job.credential, lane, code, cause: message, attempts, retryAt: retry });
+      // No event can tell of this one.
+      if (lane === 'publish') metrics.addMetric(METRIC.failed, 'Count', 1);
+    }
+    metrics.addMetric(METRIC.duration, 'Milliseconds', milliseconds);
+  }
+  logger.info('Job ended', { ...job, outcome: outcome.kind, milliseconds });
+}

@@ -1,0 +1,39 @@
+/** What all calls to AWS share: their timeouts, and the meaning of their errors. */
+import { KeyturnError, messageOf } from '../schema/errors.js';
+
+/** At worst about ten seconds a call, well inside a job's lease. */
+export const CLIENT_CONFIG = {
+  maxAttempts: 3,
+  requestHandler: { connectionTimeout: 2000, requestTimeout: 3000, throwOnRequestTimeout: true },
+};
+
+/** Passed to every `send`, so that nothing starts or goes on after the invocation's deadline. */
+export interface CallOptions {
+  readonly abortSignal?: AbortSignal;
+}
+
+const DENIED = /AccessDenied|NotAuthorized|ryptionFailure|^KMS|^Kms/;
+const THROTTLED = /Throttl|ThroughputExceeded|RequestLimitExceeded|TooManyRequests/;
+
+export function errorName(error: unknown): string {
+  return error instanceof Error ? error.name : '';
+}
+
+/** `doing` completes "could not ...". AWS's messages name resources and actions, never a secret's value. */
+export function awsError(error: unknown, service: string, doing: string): KeyturnError {
+  if (error instanceof KeyturnError) return error;
+  const name = errorName(error);
+  const cause = `${service} could not ${doing}: ${name}: ${messageOf(error).slice(0, 600)}.`;
+  if (name === 'AbortError') return new KeyturnError('out-of-time', `${cause} The job ran out of time.`);
+  if (THROTTLED.test(name)) return new KeyturnError('throttled', `${cause} Spread rotations out with a window.`);
+  if (DENIED.test(name)) {
+    return new KeyturnError(
+      'access-denied',
+      `${cause} Check the resource's own policy and any permissions boundary, and declare the KMS key that encrypts it.`,
+    );
+  }
+  return new KeyturnError(
+    'aws-unavailable',
+    `${cause} If this lasts, check that the worker's subnets reach ${service} through a NAT gateway or a VPC endpoint.`,
+  );
+}

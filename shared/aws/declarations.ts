@@ -1,0 +1,66 @@
+/** The part of a ledger item that deploys write. It needs no lease, since jobs only read it. */
+import { UpdateItemCommand } from '@aws-sdk/client-dynamodb';
+import { KeyturnError } from '../schema/errors.js';
+import { LEDGER } from '../schema/names.js';
+import { conditionally, credentialKey, declarationsOf, FORMAT, getItem, numberValue, SHARD } from './ledger-item.js';
+import type { Declaration, Table } from './ledger-item.js';
+
+const MOST_ATTEMPTS = 5;
+
+/** Makes this the credential's definition, and returns the revision to wait for. A repeat changes nothing. */
+export function declare(table: Table, declaration: Declaration): Promise<number> {
+  const { owner, requestId, definition } = declaration;
+  return rewrite(table, definition.id, (present) => {
+    if (present.some((other) => other.owner === owner && other.requestId === requestId)) return undefined;
+    const rival = present.find((other) => stackOf(other.owner) !== stackOf(owner));
+    if (rival) {
+      throw new KeyturnError(
+        'already-owned',
+        `${definition.id} is already declared by ${rival.owner}. Use another key, or remove it there first.`,
+      );
+    }
+    return [...present.filter((other) => other.owner !== owner), declaration];
+  });
+}
+
+/** Takes back the owner's own declaration, and nobody else's. A repeat changes nothing. */
+export async function withdraw(table: Table, credential: string, owner: string): Promise<void> {
+  await rewrite(table, credential, (present) => {
+    const rest = present.filter((other) => other.owner !== owner);
+    return rest.length < present.length ? rest : undefined;
+  });
+}
+
+async function rewrite(
+  table: Table,
+  credential: string,
+  change: (present: Declaration[]) => Declaration[] | undefined,
+): Promise<number> {
+  for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+    const item = await getItem(table, credentialKey(credential));
+    const revision = Number(item?.revision?.N ?? 0);
+    const declarations = change(declarationsOf(item));
+    if (!declarations) return revision;
+    const command = new UpdateItemCommand({
+      TableName: table.name,
+      Key: credentialKey(credential),
+      ConditionExpression: 'attribute_not_exists(revision) OR revision = :seen',
+      UpdateExpression: 'SET declarations = :list, revision = :next, #format = :format, #shard = :shard, #wake = :now',
+      ExpressionAttributeNames: { '#format': 'format', '#shard': LEDGER.shard, '#wake': LEDGER.wake.attribute },
+      ExpressionAttributeValues: {
+        ':list': { S: JSON.stringify(declarations) },
+        ':seen': numberValue(revision),
+        ':next': numberValue(revision + 1),
+        ':format': FORMAT,
+        ':shard': SHARD,
+        ':now': numberValue(0),
+      },
+    });
+    if (await conditionally(table, table.client.send(command, table))) return revision + 1;
+  }
+  throw new KeyturnError('already-owned', `Several deploys are changing ${credential} at once. Run one at a time.`);
+}
+
+function stackOf(owner: string): string | undefined {
+  return owner.split('/')[0];
+}

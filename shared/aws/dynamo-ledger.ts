@@ -1,0 +1,87 @@
+import { PutItemCommand, UpdateItemCommand, type AttributeValue } from '@aws-sdk/client-dynamodb';
+import type { Acquired, Claim, Entry, Lease, Ledger } from '../core/ports.js';
+import { KeyturnError } from '../schema/errors.js';
+import { LEDGER } from '../schema/names.js';
+import { claimKey, conditionally, credentialKey, entryOf, FORMAT, getItem, numberValue } from './ledger-item.js';
+import type { Table } from './ledger-item.js';
+
+export class DynamoLedger implements Ledger {
+  constructor(private readonly table: Table) {}
+
+  async read(credential: string): Promise<Entry | undefined> {
+    const item = await getItem(this.table, credentialKey(credential));
+    return item && entryOf(item);
+  }
+
+  async acquire({ credential, token, until }: Lease, now: number): Promise<Acquired> {
+    const { table } = this;
+    const command = new UpdateItemCommand({
+      TableName: table.name,
+      Key: credentialKey(credential),
+      ConditionExpression:
+        '#format = :format AND (attribute_not_exists(leaseUntil) OR leaseUntil <= :now OR leaseToken = :token)',
+      UpdateExpression: 'SET leaseToken = :token, leaseUntil = :until, leaseSerial = :none',
+      ExpressionAttributeNames: { '#format': 'format' },
+      ExpressionAttributeValues: {
+        ':format': FORMAT,
+        ':now': numberValue(now),
+        ':token': { S: token },
+        ':until': numberValue(until),
+        ':none': numberValue(0),
+      },
+      ReturnValues: 'ALL_NEW',
+    });
+    const reply = await conditionally(table, table.client.send(command, table));
+    if (reply?.Attributes) return { kind: 'held', entry: entryOf(reply.Attributes) };
+    return { kind: (await this.read(credential)) ? 'busy' : 'unknown' };
+  }
+
+  async save(lease: Lease, { serial, state, lookup, release }: Parameters<Ledger['save']>[1]): Promise<void> {
+    const { table } = this;
+    const attributes: Record<string, AttributeValue | undefined> = {
+      state: { S: JSON.stringify(state) },
+      leaseSerial: numberValue(serial),
+      // The token stays, so that a repeat of this write is still let in.
+      leaseUntil: numberValue(release ? 0 : lease.until),
+      [LEDGER.wake.attribute]: lookup.wakeAt === undefined ? undefined : numberValue(lookup.wakeAt),
+      [LEDGER.overdue.attribute]: lookup.overdueAt === undefined ? undefined : numberValue(lookup.overdueAt),
+      [LEDGER.secret.attribute]: lookup.secret === undefined ? undefined : { S: lookup.secret },
+      [LEDGER.secret.projected]: { S: JSON.stringify(lookup.knownVersions) },
+    };
+    const names = Object.keys(attributes);
+    const present = Object.entries(attributes).flatMap(([name, value]) => (value ? [{ name, value }] : []));
+    const absent = names.filter((name) => !attributes[name]).map((name) => `#${name}`);
+    const command = new UpdateItemCommand({
+      TableName: table.name,
+      Key: credentialKey(lease.credential),
+      ConditionExpression: 'leaseToken = :token AND #leaseSerial <= :leaseSerial',
+      UpdateExpression:
+        `SET ${present.map(({ name }) => `#${name} = :${name}`).join(', ')}` +
+        (absent.length > 0 ? ` REMOVE ${absent.join(', ')}` : ''),
+      ExpressionAttributeNames: Object.fromEntries(names.map((name) => [`#${name}`, name])),
+      ExpressionAttributeValues: {
+        ':token': { S: lease.token },
+        ...Object.fromEntries(present.map(({ name, value }) => [`:${name}`, value])),
+      },
+    });
+    if (!(await conditionally(table, table.client.send(command, table)))) {
+      throw new KeyturnError('lease-lost', `Another job has taken over ${lease.credential}, and finishes the work.`);
+    }
+  }
+
+  async readClaim(key: string): Promise<Claim | undefined> {
+    const item = await getItem(this.table, claimKey(key));
+    return item && { credential: item.credential?.S ?? '', stamp: item.stamp?.S ?? '' };
+  }
+
+  async swapClaim(key: string, claim: Claim, expected: Claim | undefined): Promise<boolean> {
+    const { table } = this;
+    const command = new PutItemCommand({
+      TableName: table.name,
+      Item: { ...claimKey(key), format: FORMAT, credential: { S: claim.credential }, stamp: { S: claim.stamp } },
+      ConditionExpression: `stamp = :ours OR ${expected ? 'stamp = :expected' : 'attribute_not_exists(stamp)'}`,
+      ExpressionAttributeValues: { ':ours': { S: claim.stamp }, ...(expected && { ':expected': { S: expected.stamp } }) },
+    });
+    return (await conditionally(table, table.client.send(command, table))) !== undefined;
+  }
+}

@@ -1,0 +1,30 @@
+import { PutEventsCommand, type EventBridgeClient } from '@aws-sdk/client-eventbridge';
+import type { Publisher } from '../core/ports.js';
+import { KeyturnError } from '../schema/errors.js';
+import type { KeyturnEvent } from '../schema/events.js';
+import { awsError, type CallOptions } from './call.js';
+
+export class EventBridgePublisher implements Publisher {
+  constructor(
+    private readonly client: EventBridgeClient,
+    private readonly options: CallOptions & { readonly busArn: string },
+  ) {}
+
+  async publish({ source, 'detail-type': type, detail }: KeyturnEvent): Promise<void> {
+    const { busArn } = this.options;
+    const resources = 'secretArn' in detail ? [detail.secretArn] : [];
+    const entry = { EventBusName: busArn, Source: source, DetailType: type, Detail: JSON.stringify(detail), Resources: resources };
+    const reply = await this.client
+      .send(new PutEventsCommand({ Entries: [entry] }), this.options)
+      .catch((error: unknown) => Promise.reject(awsError(error, 'EventBridge', `publish to ${busArn}`)));
+    // A refused entry comes back as HTTP 200.
+    const result = reply.Entries?.[0];
+    if (reply.FailedEntryCount || !result?.EventId) {
+      throw new KeyturnError(
+        'publish-failed',
+        `${busArn} refused the event: ${result?.ErrorCode}: ${result?.ErrorMessage}. It stays in the ledger and is ` +
+          "sent again. If this lasts, check the bus's policy.",
+      );
+    }
+  }
+}

@@ -1,0 +1,52 @@
+/** The edge that every handler shares: environment, logs, metrics and the deadline. */
+import { Logger } from '@aws-lambda-powertools/logger';
+import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
+import { Metrics } from '@aws-lambda-powertools/metrics';
+import middy from '@middy/core';
+import type { Context } from 'aws-lambda';
+import { SECOND } from '../schema/duration.js';
+import type { KeyturnEvent } from '../schema/events.js';
+import { DETAIL_TYPE, ENV, METRIC, METRIC_NAMESPACE } from '../schema/names.js';
+
+export function environment(name: keyof typeof ENV): string {
+  const value = process.env[ENV[name]];
+  if (!value) throw new Error(`The environment variable ${ENV[name]} is not set. Deploy the stack again.`);
+  return value;
+}
+
+export const deployment = environment('deployment');
+export const logger = new Logger({ serviceName: deployment });
+export const metrics = new Metrics({ namespace: METRIC_NAMESPACE, serviceName: deployment });
+
+export interface Invocation {
+  /** Fires shortly before the deadline, since middy's timeout does not stop the handler itself. */
+  readonly abortSignal: AbortSignal;
+  /** When Lambda kills the invocation. */
+  readonly deadline: number;
+}
+
+export function lambdaHandler<Event, Result>(
+  handle: (event: Event, invocation: Invocation) => Promise<Result>,
+): (event: Event, context: Context) => Promise<Result> {
+  const flush = () => void (metrics.hasStoredMetrics() && metrics.publishStoredMetrics());
+  const handler = middy<Event, Result>({ timeoutEarlyInMillis: 2 * SECOND })
+    // Never the event itself: a custom resource's holds a URL that anyone could answer to.
+    .use(injectLambdaContext(logger, { logEvent: false }))
+    .use({ after: flush, onError: flush })
+    .handler((event, context, { signal }) =>
+      handle(event, { abortSignal: signal, deadline: Date.now() + context.getRemainingTimeInMillis() }),
+    );
+  return (event, context) => handler(event, context);
+}
+
+const METRIC_OF: Record<KeyturnEvent['detail-type'], string> = {
+  [DETAIL_TYPE.changed]: METRIC.changed,
+  [DETAIL_TYPE.drift]: METRIC.drift,
+  [DETAIL_TYPE.failed]: METRIC.failed,
+};
+
+/** Logs and counts an event, whether or not it could be published. */
+export function observeEvent({ 'detail-type': type, detail }: KeyturnEvent): void {
+  logger[type === DETAIL_TYPE.changed ? 'info' : 'error'](type, { credential: detail.credential, detail });
+  metrics.addMetric(METRIC_OF[type], 'Count', 1);
+}

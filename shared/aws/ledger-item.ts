@@ -1,0 +1,72 @@
+/** The layout of the ledger's DynamoDB items. */
+import { GetItemCommand, type AttributeValue, type DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import type { Entry } from '../core/ports.js';
+import { emptyState, type State } from '../core/state.js';
+import type { Definition } from '../schema/definition.js';
+import { KeyturnError } from '../schema/errors.js';
+import { LEDGER } from '../schema/names.js';
+import { awsError, errorName, type CallOptions } from './call.js';
+
+export const FORMAT: AttributeValue = { N: '1' };
+export const SHARD: AttributeValue = { S: 'all' };
+
+const CREDENTIAL_PREFIX = 'credential#';
+
+export type Item = Record<string, AttributeValue>;
+
+export interface Table extends CallOptions {
+  readonly client: DynamoDBClient;
+  readonly name: string;
+}
+
+export interface Declaration {
+  /** `<stack name>/<logical id>` */
+  readonly owner: string;
+  readonly requestId: string;
+  readonly definition: Definition;
+}
+
+export const credentialKey = (credential: string): Item => ({ [LEDGER.key]: { S: CREDENTIAL_PREFIX + credential } });
+export const claimKey = (claim: string): Item => ({ [LEDGER.key]: { S: `claim#${claim}` } });
+export const credentialOf = (item: Item): string => item[LEDGER.key]?.S?.slice(CREDENTIAL_PREFIX.length) ?? '';
+export const numberValue = (value: number): AttributeValue => ({ N: String(value) });
+
+/** The last one counts. The ones before it belong to resources that a deploy is replacing, and return on a rollback. */
+export function declarationsOf(item: Item | undefined): Declaration[] {
+  return JSON.parse(item?.declarations?.S ?? '[]') as Declaration[];
+}
+
+export function entryOf(item: Item): Entry {
+  return {
+    definition: declarationsOf(item).at(-1)?.definition,
+    revision: Number(item.revision?.N),
+    state: { ...emptyState(), ...(JSON.parse(item.state?.S ?? '{}') as Partial<State>) },
+  };
+}
+
+export async function getItem(table: Table, key: Item): Promise<Item | undefined> {
+  const command = new GetItemCommand({ TableName: table.name, Key: key, ConsistentRead: true });
+  const reply = await table.client.send(command, table).catch((error: unknown) => Promise.reject(ledgerError(error, table)));
+  if (reply.Item && reply.Item.format?.N !== FORMAT.N) {
+    throw new KeyturnError(
+      'format-unknown',
+      `The ledger item ${key[LEDGER.key]?.S} has format ${reply.Item.format?.N}, and this release reads ${FORMAT.N}. ` +
+        'It was left untouched. Deploy the release that wrote it, or a later one.',
+    );
+  }
+  return reply.Item;
+}
+
+/** Undefined if the write's condition did not hold. */
+export async function conditionally<Reply>(table: Table, write: Promise<Reply>): Promise<Reply | undefined> {
+  try {
+    return await write;
+  } catch (error) {
+    if (errorName(error) === 'ConditionalCheckFailedException') return undefined;
+    throw ledgerError(error, table);
+  }
+}
+
+export function ledgerError(error: unknown, table: Table): KeyturnError {
+  return awsError(error, 'DynamoDB', `use the ledger ${table.name}`);
+}

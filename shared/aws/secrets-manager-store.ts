@@ -1,0 +1,147 @@
+import {
+  CreateSecretCommand,
+  DescribeSecretCommand,
+  GetSecretValueCommand,
+  PutSecretValueCommand,
+  UpdateSecretVersionStageCommand,
+  type DescribeSecretResponse,
+  type SecretsManagerClient,
+} from '@aws-sdk/client-secrets-manager';
+import type { SecretStore, Version, VersionName } from '../core/ports.js';
+import { KeyturnError, messageOf } from '../schema/errors.js';
+import { SECRET_ARN } from '../schema/fields.js';
+import { DEPLOYMENT_TAG } from '../schema/names.js';
+import { awsError, errorName, type CallOptions } from './call.js';
+import type { StagingPace } from './staging-pace.js';
+
+const STAGES = { current: 'AWSCURRENT', pending: 'AWSPENDING', previous: 'AWSPREVIOUS' } as const;
+
+/** A secret's first version becomes current whatever its labels, so this one goes before the first password. */
+const PLACEHOLDER: Version = { id: 'keyturn-placeholder-000000000000', text: '{}' };
+
+export interface SecretsManagerStoreOptions extends CallOptions {
+  readonly deployment: string;
+  readonly pace: StagingPace;
+  /** For the secrets that the store creates. */
+  readonly kmsKeyArn?: string | undefined;
+}
+
+export class SecretsManagerStore implements SecretStore {
+  /** A secret holds 100 versions, and none is purged before it is a day old. */
+  readonly versionsPerDay = 100;
+
+  constructor(
+    private readonly client: SecretsManagerClient,
+    private readonly options: SecretsManagerStoreOptions,
+  ) {}
+
+  async prepare(secret: string, { create }: { create: boolean }): Promise<string> {
+    const found = await this.describe(secret, create && !SECRET_ARN.test(secret));
+    const arn = found.ARN ?? secret;
+    checkOurs(found, arn);
+    const stages = Object.values(found.VersionIdsToStages ?? {}).flat();
+    if (!stages.includes(STAGES.current)) await this.stage(arn, PLACEHOLDER);
+    return arn;
+  }
+
+  async read(secret: string, version: VersionName): Promise<Version | undefined> {
+    const which = typeof version === 'string' ? { VersionStage: STAGES[version] } : { VersionId: version.id };
+    try {
+      const reply = await this.client.send(new GetSecretValueCommand({ SecretId: secret, ...which }), this.options);
+      return { id: reply.VersionId ?? '', text: reply.SecretString ?? '' };
+    } catch (error) {
+      // A missing secret and a missing version share one code.
+      if (errorName(error) === 'ResourceNotFoundException' && messageOf(error).includes('secret value')) return undefined;
+      throw storeError(error, secret, 'read');
+    }
+  }
+
+  async stage(secret: string, { id, text }: Version): Promise<'staged' | 'exists'> {
+    await this.options.pace.wait();
+    const input = { SecretId: secret, ClientRequestToken: id, SecretString: text, VersionStages: [STAGES.pending] };
+    try {
+      await this.client.send(new PutSecretValueCommand(input), this.options);
+      return 'staged';
+    } catch (error) {
+      if (errorName(error) === 'ResourceExistsException') return 'exists';
+      throw this.writeError(error, secret, 'add a version to');
+    }
+  }
+
+  async promote(secret: string, id: string, from: string | undefined): Promise<'promoted' | 'lost'> {
+    const input = { SecretId: secret, VersionStage: STAGES.current, MoveToVersionId: id, RemoveFromVersionId: from };
+    try {
+      const reply = await this.client.send(new UpdateSecretVersionStageCommand(input), this.options);
+      if ((reply.$metadata.attempts ?? 1) > 1) this.options.pace.slowDown();
+      return 'promoted';
+    } catch (error) {
+      if (errorName(error) === 'InvalidParameterException') return 'lost';
+      throw this.writeError(error, secret, 'promote a version of');
+    }
+  }
+
+  private async describe(secret: string, create: boolean): Promise<DescribeSecretResponse> {
+    try {
+      return await this.client.send(new DescribeSecretCommand({ SecretId: secret }), this.options);
+    } catch (error) {
+      if (!create || errorName(error) !== 'ResourceNotFoundException') throw storeError(error, secret, 'describe');
+    }
+    const { deployment, kmsKeyArn } = this.options;
+    const input = { Name: secret, KmsKeyId: kmsKeyArn, Tags: [{ Key: DEPLOYMENT_TAG, Value: deployment }] };
+    try {
+      return await this.client.send(new CreateSecretCommand(input), this.options);
+    } catch (error) {
+      if (errorName(error) === 'ResourceExistsException') return this.describe(secret, false);
+      throw storeError(error, secret, 'create');
+    }
+  }
+
+  private writeError(error: unknown, secret: string, verb: string): KeyturnError {
+    const failure = storeError(error, secret, verb);
+    if (failure.code === 'throttled') this.options.pace.slowDown();
+    return failure;
+  }
+}
+
+function checkOurs(found: DescribeSecretResponse, arn: string): void {
+  if (found.DeletedDate) throw deleted(arn);
+  const refuse = (why: string) => new KeyturnError('secret-not-rotatable', `Secret ${arn} ${why}.`);
+  if (found.OwningService) throw refuse(`is managed by ${found.OwningService}. Name a secret of your own`);
+  if (found.PrimaryRegion && found.PrimaryRegion !== arn.split(':')[3]) {
+    throw refuse(`is a replica. Rotate its primary, in ${found.PrimaryRegion}`);
+  }
+  if (found.RotationEnabled) {
+    throw refuse('is rotated by another function. Turn that off first, with aws secretsmanager cancel-rotate-secret');
+  }
+}
+
+function storeError(error: unknown, secret: string, verb: string): KeyturnError {
+  switch (errorName(error)) {
+    case 'ResourceNotFoundException':
+      return new KeyturnError(
+        'secret-missing',
+        `Secret ${secret} does not exist in this account and Region. Correct the name, or create the secret.`,
+      );
+    case 'InvalidRequestException':
+      if (/delet/i.test(messageOf(error))) return deleted(secret);
+      return new KeyturnError('secret-not-rotatable', `Cannot ${verb} secret ${secret}: ${messageOf(error)}`);
+    case 'LimitExceededException':
+      return new KeyturnError(
+        'version-limit',
+        `Secret ${secret} is at its quota of versions or labels. Stop whatever else writes to it so often; versions ` +
+          'are purged once they are a day old.',
+      );
+    case 'ValidationException':
+      // This one may quote the value.
+      return new KeyturnError('secret-invalid', `Cannot ${verb} secret ${secret}: keep its value under 65,536 bytes.`);
+    default:
+      return awsError(error, 'Secrets Manager', `${verb} secret ${secret}`);
+  }
+}
+
+function deleted(secret: string): KeyturnError {
+  return new KeyturnError(
+    'secret-missing',
+    `Secret ${secret} is marked for deletion. Bring it back with aws secretsmanager restore-secret, or name another.`,
+  );
+}

@@ -1,0 +1,78 @@
+/** Events are written to the ledger as owed, and leave it only after the publisher has accepted them. */
+import type { KeyturnError } from '../schema/errors.js';
+import { SCHEMA_VERSION, type KeyturnEvent, type Reason } from '../schema/events.js';
+import { DETAIL_TYPE, EVENT_SOURCE } from '../schema/names.js';
+import type { Run, Site } from './run.js';
+import { remember } from './state.js';
+
+const MOST_OWED = 20;
+const FORMER_VERSIONS = 5;
+
+type Common = 'schemaVersion' | 'deployment' | 'credential';
+type DetailOf<Type> = Omit<Extract<KeyturnEvent, { 'detail-type': Type }>['detail'], Common>;
+
+function eventOf<Type extends KeyturnEvent['detail-type']>(
+  about: { deployment: string; credential: string },
+  type: Type,
+  detail: DetailOf<Type>,
+): KeyturnEvent {
+  const whole = { schemaVersion: SCHEMA_VERSION, ...about, ...detail };
+  return { source: EVENT_SOURCE, 'detail-type': type, detail: whole } as unknown as KeyturnEvent;
+}
+
+export function owe<Type extends KeyturnEvent['detail-type']>(run: Run, type: Type, detail: DetailOf<Type>): void {
+  const event = eventOf({ deployment: run.ports.deployment, credential: run.lease.credential }, type, detail);
+  run.raised.push(event);
+  const owed = [...run.state.owed, event];
+  const lastChange = owed.findLast((other) => other['detail-type'] === DETAIL_TYPE.changed);
+  run.state.owed = owed.filter((other, index) => other === lastChange || index >= owed.length - MOST_OWED);
+}
+
+/** Records that the current version has just logged in. Without a reason it is taken as it is, unannounced. */
+export function noteVerified(
+  run: Run,
+  { secret, definition }: Site,
+  versionId: string,
+  why?: { reason: Reason; requestIds?: string[] | undefined },
+): void {
+  const { state, now } = run;
+  const before = state.verified;
+  delete state.drift;
+  if (before?.secret === secret && before.versionId === versionId) return;
+
+  state.verified = { secret, versionId, username: definition.username, at: now };
+  const former = [...state.formerVersions, ...(before ? [before.versionId] : [])];
+  state.formerVersions = former.filter((id) => id !== versionId).slice(-FORMER_VERSIONS);
+  if (!why) {
+    remember(state, { at: now, what: 'adopted', versionId });
+    return;
+  }
+  remember(state, { at: now, what: 'changed', versionId, reason: why.reason });
+  owe(run, DETAIL_TYPE.changed, {
+    secretArn: secret,
+    versionId,
+    previousVersionId: before?.versionId,
+    sequence: ++state.sequence,
+    verifiedAt: new Date(now).toISOString(),
+    ...why,
+  });
+}
+
+/** Publishes what is owed, in order. */
+export async function announce(run: Run): Promise<void> {
+  for (const event of run.state.owed) {
+    await run.ports.publisher.publish(event);
+    run.state.owed = run.state.owed.slice(1);
+  }
+}
+
+/** The answer to a request that never reached a credential's ledger entry. */
+export function refusalOf(
+  about: { deployment: string; credential: string },
+  { code, message }: KeyturnError,
+  now: number,
+  requestId?: string,
+): KeyturnEvent {
+  const requestIds = requestId === undefined ? undefined : [requestId];
+  return eventOf(about, DETAIL_TYPE.failed, { code, message, willRetry: false, failedAt: new Date(now).toISOString(), requestIds });
+}

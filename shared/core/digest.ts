@@ -1,0 +1,19 @@
+import { createHash } from 'node:crypto';
+import type { Definition } from '../schema/definition.js';
+
+/** A short, stable name for a JSON value. Never for a password. */
+export function digest(value: unknown): string {
+  return createHash('sha256').update(JSON.stringify(value)).digest('base64url').slice(0, 22);
+}
+
+/** Changes when a definition must be proved again: another secret, user or way to the database. */
+export function fingerprintOf({ secret, username, database }: Definition): string {
+  const { engine, host, port, dbname, tls } = database;
+  return digest([secret, username, engine, host, port, dbname, tls.mode, tls.ca, tls.serverName]);
+}
+
+/** The same for one `rotateWhenChanged` map in any key order. Absent for no map or an empty one. */
+export function triggerOf({ rotateWhenChanged = {} }: Definition): string | undefined {
+  const entries = Object.entries(rotateWhenChanged).sort(([a], [b]) => (a < b ? -1 : 1));
+  return entries.length > 0 ? digest(entries) : undefined;
+}

@@ -1,0 +1,74 @@
+/** Looks for what others did: a new version in the store, or another password in the database. */
+import { DAY } from '../schema/duration.js';
+import { KeyturnError } from '../schema/errors.js';
+import type { Job } from '../schema/job.js';
+import { DETAIL_TYPE } from '../schema/names.js';
+import { noteVerified, owe } from './announce.js';
+import { invalidSecret, readCurrent, unsettled } from './current.js';
+import type { Run, Site } from './run.js';
+import { remember } from './state.js';
+import { COMPARE_EVERY, laneOpensAt, postponeChecks, restartChecks } from './timetable.js';
+
+const REPAIRS_PER_DAY = 3;
+
+export async function observe(run: Run, job: Job): Promise<void> {
+  const { state, now } = run;
+  const retrying = state.failures.check !== undefined && laneOpensAt(state, 'check') <= now;
+  const waiting = !retrying && state.failures.check?.retryAt !== undefined;
+  const checkDue = retrying || (!waiting && (state.checkAt ?? Infinity) <= now);
+  const compareDue = job.cause === 'label' || (!waiting && (state.compareAt ?? Infinity) <= now);
+  if (state.flight || !run.isAdopted || !(checkDue || compareDue)) return;
+
+  // Moved on first, so that a check that cannot succeed waits for its next turn like any other.
+  if (checkDue) postponeChecks(run);
+  state.compareAt = now + COMPARE_EVERY;
+  const site = await run.adoptedSite();
+  if (site) await check(run, site, checkDue);
+}
+
+async function check(run: Run, site: Site, mustLogIn: boolean): Promise<void> {
+  const { state } = run;
+  const { id, value } = await readCurrent(run, site);
+  const seen = state.drift?.versionId ?? state.verified?.versionId;
+  if (id === seen && !mustLogIn) return;
+  if (id === undefined || value.kind !== 'credential') throw invalidSecret(site, value);
+
+  let outcome = await site.target.login(value.password);
+  if (outcome === 'refused') {
+    // Drift takes two refusals of one version: the first may have raced with someone else's change.
+    if ((await readCurrent(run, site)).id !== id) throw unsettled(site);
+    outcome = await site.target.login(value.password);
+  }
+  if (outcome === 'accepted') {
+    noteVerified(run, site, id, { reason: 'external' });
+    state.requests = state.requests.filter((request) => request.reason !== 'drift');
+  } else {
+    await site.target.explainRefusal();
+    noteDrift(run, site, id);
+  }
+  restartChecks(run);
+}
+
+function noteDrift(run: Run, { definition, secret }: Site, versionId: string): void {
+  const { state, now } = run;
+  state.repairedAt = state.repairedAt.filter((at) => at > now - DAY);
+  const waiting = state.requests.some((request) => request.reason === 'drift');
+  const wanted = definition.onDrift === 'repair' && !waiting;
+  const allowed = state.repairedAt.length < REPAIRS_PER_DAY;
+  if (state.drift?.versionId !== versionId) {
+    state.drift = { versionId };
+    remember(state, { at: now, what: 'drift', versionId });
+    const willRepair = waiting || (wanted && allowed);
+    owe(run, DETAIL_TYPE.drift, { secretArn: secret, versionId, willRepair, detectedAt: new Date(now).toISOString() });
+  }
+  if (!wanted) return;
+  if (!allowed) {
+    throw new KeyturnError(
+      'repair-limit',
+      `The password of "${definition.username}" was repaired ${REPAIRS_PER_DAY} times in 24 hours and is wrong again. ` +
+        'Find what keeps changing it and stop that, then request a reset.',
+    );
+  }
+  state.repairedAt.push(now);
+  state.requests.push({ key: `drift:${now}`, reason: 'drift' });
+}

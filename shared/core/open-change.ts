@@ -1,0 +1,47 @@
+import { KeyturnError } from '../schema/errors.js';
+import type { Reason } from '../schema/events.js';
+import { readStored, type Stored } from './current.js';
+import type { Change, VersionName } from './ports.js';
+import type { Run, Site } from './run.js';
+
+/** Gets the right to change the password: from the admin, or else by logging in with a stored one (`way`). */
+export async function openChange(
+  run: Run,
+  site: Site,
+  current: Stored,
+  reason: Reason,
+): Promise<{ change: Change; way?: string | undefined }> {
+  const { target, definition, secret } = site;
+  if (target.hasAdmin) {
+    const change = await target.open();
+    if (change !== 'refused') return { change };
+  }
+  if (reason === 'reset' || reason === 'created') {
+    const need = reason === 'reset' ? 'A reset' : `Secret ${secret} holds no password, and setting the first one`;
+    throw new KeyturnError(
+      'admin-required',
+      `${need} needs an admin. Declare one on the database, or store the working password of ` +
+        `"${definition.username}" in the secret and rotate.`,
+    );
+  }
+  const tried = new Set<string>();
+  for await (const { id, value } of candidates(run, site, current)) {
+    if (value.kind !== 'credential' || tried.has(value.password)) continue;
+    tried.add(value.password);
+    const change = await target.open(value.password);
+    if (change !== 'refused') return { change, way: id };
+  }
+  throw new KeyturnError(
+    'password-refused',
+    `The database refuses every password in secret ${secret} for "${definition.username}", and there is no admin to ` +
+      'set a new one. Store the working password in the secret, or declare an admin on the database.',
+  );
+}
+
+async function* candidates(run: Run, site: Site, current: Stored): AsyncGenerator<Stored> {
+  yield current;
+  const { spare, verified } = run.state;
+  const ids = [spare?.way, spare?.versionId, verified?.secret === site.secret ? verified.versionId : undefined];
+  const names: VersionName[] = [...ids.flatMap((id) => (id === undefined ? [] : { id })), 'pending', 'previous'];
+  for (const name of names) yield await readStored(run, site, name);
+}

@@ -1,0 +1,134 @@
+/** All that the core knows of the world. An adapter fails with a `KeyturnError`; expected outcomes are returned. */
+import type { Coordinates, Definition } from '../schema/definition.js';
+import type { KeyturnEvent } from '../schema/events.js';
+import type { State } from './state.js';
+
+export interface Ports {
+  readonly deployment: string;
+  readonly store: SecretStore;
+  readonly ledger: Ledger;
+  readonly publisher: Publisher;
+  readonly target: (definition: Definition) => Promise<Target>;
+  readonly clock: Clock;
+  readonly random: Random;
+}
+
+export interface Clock {
+  now(): number;
+  /** For pauses of a second or so. Longer waits are written to the ledger. */
+  sleep(milliseconds: number): Promise<void>;
+}
+
+export interface Random {
+  uuid(): string;
+  /** Uniform in [0, limit), and fit for passwords. */
+  below(limit: number): number;
+}
+
+export interface Version {
+  readonly id: string;
+  readonly text: string;
+}
+
+export type VersionName = 'current' | 'pending' | 'previous' | { readonly id: string };
+
+export interface SecretStore {
+  /** How many versions one secret can take in a day. */
+  readonly versionsPerDay: number;
+  /**
+   * The secret's full address, once it is known to be ours to write and a staged version will not become
+   * current by itself. A repeat changes nothing.
+   */
+  prepare(secret: string, options: { create: boolean }): Promise<string>;
+  /** May be stale. */
+  read(secret: string, version: VersionName): Promise<Version | undefined>;
+  /** Stores a version without making it current. A repeat is `staged` again; other text under that id is `exists`. */
+  stage(secret: string, version: Version): Promise<'staged' | 'exists'>;
+  /** Makes `id` current if `from` still is. A repeat may say either, so only a re-read tells who won. */
+  promote(secret: string, id: string, from: string | undefined): Promise<'promoted' | 'lost'>;
+}
+
+export interface Entry {
+  /** Absent once nothing declares the credential any more. */
+  readonly definition: Definition | undefined;
+  /** Grows with every declaration and removal. */
+  readonly revision: number;
+  readonly state: State;
+}
+
+export interface Lease {
+  readonly credential: string;
+  readonly token: string;
+  readonly until: number;
+}
+
+/** What the sweep and the label events look up, derived from the state. */
+export interface Lookup {
+  readonly wakeAt: number | undefined;
+  readonly overdueAt: number | undefined;
+  readonly secret: string | undefined;
+  readonly knownVersions: readonly string[];
+}
+
+export interface Claim {
+  readonly credential: string;
+  readonly stamp: string;
+}
+
+export type Acquired = { kind: 'held'; entry: Entry } | { kind: 'busy' } | { kind: 'unknown' };
+
+export interface Ledger {
+  read(credential: string): Promise<Entry | undefined>;
+  /** One conditional write. A repeat with the same token holds the lease again. */
+  acquire(lease: Lease, now: number): Promise<Acquired>;
+  /**
+   * Fails with `lease-lost` unless the lease's token was the last to acquire. `serial` counts the lease's writes,
+   * so that a delayed one cannot undo a later one. A repeat changes nothing.
+   */
+  save(lease: Lease, write: { serial: number; state: State; lookup: Lookup; release: boolean }): Promise<void>;
+  readClaim(key: string): Promise<Claim | undefined>;
+  /** Replaces `expected` and nothing else. A repeat succeeds. */
+  swapClaim(key: string, claim: Claim, expected: Claim | undefined): Promise<boolean>;
+}
+
+export interface Publisher {
+  /** Returns only once the event was accepted. A repeat publishes it again. */
+  publish(event: KeyturnEvent): Promise<void>;
+}
+
+/** The account whose password changes. */
+export interface Target {
+  /** The same for every definition of this user on this server. */
+  readonly account: string;
+  /** What a new secret says besides `username` and `password`. */
+  readonly coordinates: Coordinates;
+  /** Without an admin, a change starts from a password that works. */
+  readonly hasAdmin: boolean;
+  /** `refused` is a definite refusal of the password. Anything else that stops the login throws. */
+  login(password: string): Promise<'accepted' | 'refused'>;
+  /**
+   * Why a login was refused, as far as the target can tell. `user-missing` is for a user that the definition lets it
+   * create. Throws for a cause that a new password would not cure, such as an expired account. Changes nothing.
+   */
+  explainRefusal(): Promise<'password' | 'user-missing'>;
+  /** Checks all that can be checked, and changes nothing. `refused` concerns `ownPassword`. */
+  open(ownPassword?: string): Promise<Change | 'refused'>;
+}
+
+export type Change = AcceptingChange | PickingChange;
+
+/** The target takes a password that we chose. */
+export interface AcceptingChange {
+  readonly kind: 'accepts';
+  /** A repeat changes nothing more. `unapplied` is certain; after a throw nobody knows. */
+  apply(password: string): Promise<'applied' | { unapplied: Error }>;
+  close(): Promise<void>;
+}
+
+/** The target picks the password and shows it once. */
+export interface PickingChange {
+  readonly kind: 'picks';
+  /** A repeat picks another password, and ends the one before. */
+  pick(): Promise<string>;
+  close(): Promise<void>;
+}

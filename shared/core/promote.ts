@@ -1,0 +1,75 @@
+/** From a password that has just logged in to an announced current version. */
+import { SECOND } from '../schema/duration.js';
+import { hasCode, KeyturnError } from '../schema/errors.js';
+import { noteVerified } from './announce.js';
+import { readCurrent, unsettled, type Stored } from './current.js';
+import { finishRequests, outsideIds } from './requests.js';
+import type { Run, Site } from './run.js';
+import { allotVersion, stage, type Staged } from './stage.js';
+import type { Flight } from './state.js';
+import { restartChecks } from './timetable.js';
+
+const MOST_RIVALS = 3;
+const WRITE_PAUSES = [100, 200, 400, 800, 1600, 3200];
+
+export async function promote(run: Run, site: Site, flight: Flight, staged: Staged): Promise<void> {
+  for (let round = 0; round < MOST_RIVALS; round++) {
+    await insist(run, () => run.ports.store.promote(site.secret, flight.versionId, flight.base));
+    // Won or lost, the base is no longer current, so a read that says otherwise is stale.
+    const current = await readCurrent(run, site, { id: flight.base });
+    if (current.id === flight.versionId) {
+      land(run, site, flight, { id: current.id, ours: true });
+      return;
+    }
+    if (await acceptRival(run, site, flight, current, staged)) return;
+
+    // Someone edited the secret meanwhile and copied the old password. Their other keys stay.
+    const versionId = allotVersion(run, site, 'reset');
+    const fields = current.value.kind === 'invalid' ? staged.fields : current.value.fields;
+    await insist(run, () => stage(run, site, versionId, { fields, password: staged.password }));
+    Object.assign(flight, { versionId, base: current.id });
+    await run.save();
+  }
+  throw unsettled(site);
+}
+
+/** Retries a write in process: the database has the new password, and until this is done the secret has the old. */
+export async function insist<Result>(run: Run, write: () => Promise<Result>): Promise<Result> {
+  for (const pause of WRITE_PAUSES) {
+    try {
+      return await write();
+    } catch (error) {
+      if (!hasCode(error, 'throttled', 'aws-unavailable')) throw error;
+      run.needTime(pause + 5 * SECOND);
+      await run.ports.clock.sleep(pause / 2 + run.ports.random.below(pause / 2));
+    }
+  }
+  return write();
+}
+
+/** Lands on the version that beat ours, if that one logs in. False if only ours does. */
+async function acceptRival(run: Run, site: Site, flight: Flight, rival: Stored, staged: Staged): Promise<boolean> {
+  const { id, value } = rival;
+  if (id !== undefined && value.kind === 'credential' && (await site.target.login(value.password)) === 'accepted') {
+    land(run, site, flight, { id, ours: value.password === staged.password });
+    return true;
+  }
+  if ((await site.target.login(staged.password)) === 'accepted') return false;
+  throw new KeyturnError(
+    'verification-failed',
+    `Something else changed both secret ${site.secret} and the password of "${site.definition.username}" during ` +
+      'the rotation. Stop whatever else manages this user.',
+  );
+}
+
+function land(run: Run, site: Site, flight: Flight, current: { id: string; ours: boolean }): void {
+  const { state } = run;
+  delete state.flight;
+  delete state.spare;
+  // A reset is not done while a password of someone else's choosing works: it may be the leaked one.
+  const answered = current.ours || flight.reason !== 'reset' ? finishRequests(run, flight.requests) : [];
+  const reason = current.ours ? flight.reason : 'external';
+  noteVerified(run, site, current.id, { reason, requestIds: outsideIds(answered) });
+  if (flight.base !== undefined && !state.formerVersions.includes(flight.base)) state.formerVersions.push(flight.base);
+  restartChecks(run);
+}

@@ -1,0 +1,76 @@
+import type { Definition } from '../schema/definition.js';
+import { KeyturnError } from '../schema/errors.js';
+import type { KeyturnEvent } from '../schema/events.js';
+import { fingerprintOf } from './digest.js';
+import type { Entry, Lease, Ports, Target } from './ports.js';
+import type { State } from './state.js';
+import { lookupOf } from './timetable.js';
+
+/** A definition with its secret's address and its target. */
+export interface Site {
+  readonly definition: Definition;
+  readonly secret: string;
+  readonly target: Target;
+}
+
+/** One job's hold on one credential: the lease, and the state that it may write. */
+export class Run {
+  readonly state: State;
+  readonly definition: Definition | undefined;
+  readonly revision: number;
+  /** Events that this run gave rise to. */
+  readonly raised: KeyturnEvent[] = [];
+  private readonly passwords = new Set<string>();
+  private serial = 0;
+
+  constructor(
+    readonly ports: Ports,
+    readonly lease: Lease,
+    entry: Entry,
+  ) {
+    this.state = entry.state;
+    this.definition = entry.definition;
+    this.revision = entry.revision;
+  }
+
+  get now(): number {
+    return this.ports.clock.now();
+  }
+
+  /** Whether the present definition has been proved to work. */
+  get isAdopted(): boolean {
+    return this.definition !== undefined && this.state.adopted?.fingerprint === fingerprintOf(this.definition);
+  }
+
+  async site(definition: Definition, secret: string): Promise<Site> {
+    return { definition, secret, target: await this.ports.target(definition) };
+  }
+
+  async adoptedSite(): Promise<Site | undefined> {
+    const { definition, state } = this;
+    return definition && state.adopted && this.isAdopted ? this.site(definition, state.adopted.secret) : undefined;
+  }
+
+  /** Stops the job unless the lease outlasts what comes next. */
+  needTime(milliseconds: number): void {
+    if (this.lease.until - this.now < milliseconds) {
+      throw new KeyturnError('out-of-time', 'The job ran out of time, because the database or AWS answers slowly.');
+    }
+  }
+
+  save(release = false): Promise<void> {
+    const write = { serial: ++this.serial, state: this.state, lookup: lookupOf(this), release };
+    return this.ports.ledger.save(this.lease, write);
+  }
+
+  /** Marks a password as one that `scrub` removes. */
+  conceal(password: string): string {
+    this.passwords.add(password).add(encodeURIComponent(password.toWellFormed()));
+    return password;
+  }
+
+  /** For text that we did not write. */
+  scrub(text: string): string {
+    return [...this.passwords].reduce((rest, password) => rest.replaceAll(password, '[password]'), text);
+  }
+}

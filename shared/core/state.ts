@@ -1,0 +1,106 @@
+import type { Coordinates, Definition } from '../schema/definition.js';
+import type { FailureCode } from '../schema/errors.js';
+import type { KeyturnEvent, Reason } from '../schema/events.js';
+
+/** What the ledger remembers of a credential between jobs. Never a password. Times are epoch milliseconds. */
+export interface State {
+  /** The definition revision last seen, and what the deploy that waits for it is told. */
+  deploy?: { revision: number; since: number; status: 'pending' | 'done' | 'failed'; message?: string };
+  adopted?: { fingerprint: string; secret: string; claims: string[]; coordinates: Coordinates };
+  /** The claims that this credential holds or is about to take. One that is not listed here is void. */
+  claims: string[];
+  /** The version that last logged in while current. */
+  verified?: { secret: string; versionId: string; username: string; at: number };
+  /** Versions that were current before it, to tell a stale read by. */
+  formerVersions: string[];
+  sequence: number;
+
+  schedule?: { key: string; dueAt?: number };
+  /** When the oldest scheduled rotation that has not happened was due. */
+  overdueSince?: number;
+  /** Digest of the `rotateWhenChanged` map last applied. */
+  trigger?: string;
+  checkAt?: number;
+  compareAt?: number;
+
+  /** Changes that are wanted. One rotation answers all that were waiting when it began. */
+  requests: Request[];
+  /** Digests of answered request ids, with the time of the answer. */
+  finished: Record<string, number>;
+  flight?: Flight;
+  /** A staged version that the database never took, for the next attempt to use. */
+  spare?: Pick<Flight, 'versionId' | 'purpose' | 'way'>;
+  /** When versions were staged in the last day. */
+  stagedAt: number[];
+
+  drift?: { versionId: string };
+  repairedAt: number[];
+  failures: Partial<Record<Lane, Failure>>;
+  owed: KeyturnEvent[];
+  history: HistoryItem[];
+}
+
+export interface Request {
+  key: string;
+  reason: Reason;
+  /** The sender's own id, for a request from outside. */
+  id?: string;
+  trigger?: string;
+}
+
+/** A change that has begun: the database may have this version's password, and nothing else may. */
+export interface Flight {
+  versionId: string;
+  /** The version that was current when it began. */
+  base?: string;
+  /** The version that a user changing its own password logged in with. Staging may take that one's label. */
+  way?: string;
+  reason: Reason;
+  requests: string[];
+  /** What the version was made for. */
+  purpose: string;
+  secret: string;
+  /** So that the change can be finished after the credential was redefined or removed. */
+  definition: Definition;
+}
+
+/** Work that fails, and backs off, independently of the rest. */
+export type Lane = 'change' | 'check' | 'publish';
+
+export interface Failure {
+  code: FailureCode;
+  message: string;
+  since: number;
+  attempts: number;
+  /** Absent when only a schedule, a request or a deploy tries again. */
+  retryAt?: number;
+  /** What subscribers were last told of this incident. */
+  reported?: string;
+}
+
+export type HistoryItem = { at: number } & (
+  | { what: 'adopted' | 'drift'; versionId: string }
+  | { what: 'changed'; versionId: string; reason: Reason }
+  | { what: 'failed'; code: FailureCode }
+);
+
+export function emptyState(): State {
+  return {
+    claims: [],
+    formerVersions: [],
+    sequence: 0,
+    requests: [],
+    finished: {},
+    stagedAt: [],
+    repairedAt: [],
+    failures: {},
+    owed: [],
+    history: [],
+  };
+}
+
+const HISTORY_LENGTH = 30;
+
+export function remember(state: State, item: HistoryItem): void {
+  state.history = [...state.history, item].slice(-HISTORY_LENGTH);
+}

@@ -1,0 +1,79 @@
+/** When each kind of work is next due. Pure: the sweep's index and the job itself read the same answers. */
+import type { Definition } from '../schema/definition.js';
+import { HOUR, MINUTE, SECOND } from '../schema/duration.js';
+import { nextDue, type Schedule } from '../schema/schedule.js';
+import type { Lookup } from './ports.js';
+import type { Lane, State } from './state.js';
+
+/** How late a scheduled rotation must be for the alarm. */
+const OVERDUE_AFTER = HOUR;
+/** How often the store is compared with the ledger, with no login, in case a label event was lost. */
+export const COMPARE_EVERY = HOUR;
+
+interface Standing {
+  readonly state: State;
+  readonly definition: Definition | undefined;
+  readonly isAdopted: boolean;
+  readonly now: number;
+}
+
+/** How early the schedule's own job may come and still count: the Scheduler's clock and ours start apart. */
+export function tolerance(schedule: Schedule, dueAt: number): number {
+  return Math.min(5 * MINUTE, ((nextDue(schedule, dueAt) ?? Infinity) - dueAt) / 4);
+}
+
+/** When the schedule's own job should have come, so that any other job takes its place. */
+export function missedAt(schedule: Schedule, dueAt: number): number {
+  return dueAt + (schedule.windowMinutes ?? 0) * MINUTE + tolerance(schedule, dueAt);
+}
+
+/** When a lane may next be tried: at once if it has not failed, never if it has given up. */
+export function laneOpensAt(state: State, lane: Lane): number {
+  const failure = state.failures[lane];
+  return failure ? (failure.retryAt ?? Infinity) : 0;
+}
+
+export function lookupOf(standing: Standing): Lookup {
+  const { state, definition, isAdopted } = standing;
+  const wakeAt = Math.min(
+    changeAt(standing),
+    scheduleAt(standing),
+    isAdopted && !state.flight ? observeAt(state) : Infinity,
+    state.owed.length > 0 ? laneOpensAt(state, 'publish') : Infinity,
+  );
+  // Counted from the due time even before any job has noticed it, so that a dead worker raises the alarm too.
+  const late = state.overdueSince ?? state.schedule?.dueAt;
+  return {
+    wakeAt: wakeAt === Infinity ? undefined : Math.ceil(wakeAt),
+    overdueAt:
+      definition && late !== undefined ? Math.ceil(missedAt(definition.schedule, late)) + OVERDUE_AFTER : undefined,
+    secret: definition && (state.flight?.secret ?? state.adopted?.secret),
+    knownVersions: [state.flight?.versionId, state.verified?.versionId].filter((id) => id !== undefined),
+  };
+}
+
+function changeAt({ state, definition, isAdopted }: Standing): number {
+  const wanted = state.flight !== undefined || state.requests.length > 0 || (definition !== undefined && !isAdopted);
+  return wanted ? laneOpensAt(state, 'change') : Infinity;
+}
+
+function scheduleAt({ state, definition }: Standing): number {
+  const dueAt = state.schedule?.dueAt;
+  return definition && dueAt !== undefined ? missedAt(definition.schedule, dueAt) : Infinity;
+}
+
+function observeAt(state: State): number {
+  return state.failures.check?.retryAt ?? Math.min(state.checkAt ?? Infinity, state.compareAt ?? Infinity);
+}
+
+/** A login has just proved the current version, so the next check and the next comparison can wait their full time. */
+export function restartChecks(standing: Standing): void {
+  postponeChecks(standing);
+  delete standing.state.failures.check;
+}
+
+export function postponeChecks({ state, definition, now }: Standing): void {
+  const every = definition?.checkEverySeconds;
+  state.checkAt = every === undefined ? undefined : now + every * SECOND;
+  state.compareAt = now + COMPARE_EVERY;
+}

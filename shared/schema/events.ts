@@ -1,0 +1,66 @@
+import * as z from 'zod';
+import { action, credentialId, requestId } from './job.js';
+import { DETAIL_TYPE, EVENT_SOURCE } from './names.js';
+
+export const SCHEMA_VERSION = 1;
+
+const common = {
+  schemaVersion: z.literal(SCHEMA_VERSION),
+  deployment: z.string().describe('The name of the rotator that sent the event.'),
+  credential: z.string().describe('<database key>/<user key>'),
+};
+
+const reason = z.enum(['created', 'schedule', 'manual', 'trigger', 'reset', 'drift', 'database-created', 'external']);
+const requestIds = z.array(z.string()).optional().describe('The Rotation Requested events that this answers.');
+
+const changed = z.object({
+  ...common,
+  secretArn: z.string(),
+  versionId: z.string().describe('The current version, re-read from the store after it logged in.'),
+  previousVersionId: z.string().optional().describe('The version last verified before it. Absent for the first.'),
+  sequence: z.int().positive().describe('Only grows, per credential. Ignore an event whose sequence you have passed.'),
+  reason,
+  verifiedAt: z.iso.datetime(),
+  requestIds,
+});
+
+const drift = z.object({
+  ...common,
+  secretArn: z.string(),
+  versionId: z.string().describe('The current version, which the database refuses.'),
+  willRepair: z.boolean(),
+  detectedAt: z.iso.datetime(),
+});
+
+const failed = z.object({
+  ...common,
+  code: z.string().describe('Stable. Later releases may add codes.'),
+  message: z.string().describe('The cause and the remedy, for people.'),
+  willRetry: z.boolean().describe('False: nothing more happens until the next schedule, request or deploy.'),
+  failedAt: z.iso.datetime(),
+  requestIds,
+});
+
+function envelope<Type extends string, Detail extends z.ZodType>(type: Type, detail: Detail) {
+  return z.object({ source: z.literal(EVENT_SOURCE), 'detail-type': z.literal(type), detail });
+}
+
+export const eventSchema = z.discriminatedUnion('detail-type', [
+  envelope(DETAIL_TYPE.changed, changed),
+  envelope(DETAIL_TYPE.drift, drift),
+  envelope(DETAIL_TYPE.failed, failed),
+]);
+
+/** Strict, so that a misspelt `action` is never taken for a plain rotation. */
+export const rotationRequestedSchema = z.strictObject({
+  credential: credentialId,
+  requestId: requestId.optional().describe("A request with one id runs once. Default: the event's own id."),
+  action: action.optional().describe('Default: rotate.'),
+});
+
+export type Reason = z.output<typeof reason>;
+export type CredentialChangedDetail = z.output<typeof changed>;
+export type DriftDetectedDetail = z.output<typeof drift>;
+export type RotationFailedDetail = z.output<typeof failed>;
+export type RotationRequestedDetail = z.output<typeof rotationRequestedSchema>;
+export type KeyturnEvent = z.output<typeof eventSchema>;

@@ -1,0 +1,57 @@
+/**
+ * Values that both the config file and a definition hold. Numbers and booleans may come as text, because
+ * CloudFormation sends them so and because the config reader leaves every scalar as it was typed.
+ */
+import { isIP } from 'node:net';
+import * as z from 'zod';
+
+export const PASSWORD_LENGTH = { min: 12, default: 32, max: 128 } as const;
+export const MAX_CA_BYTES = 16_384;
+
+export function wholeNumber(min: number, max: number) {
+  const error = `must be a whole number from ${min} to ${max}`;
+  return z
+    .preprocess(
+      (value) => (typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value),
+      z.int({ error }).min(min, { error }).max(max, { error }),
+    )
+    .meta({ type: ['integer', 'string'] });
+}
+
+export const flag = z.preprocess(
+  (value) => (typeof value === 'string' && /^(true|false)$/i.test(value) ? value.toLowerCase() === 'true' : value),
+  z.boolean({ error: 'must be true or false' }),
+);
+
+export const port = wholeNumber(1, 65_535);
+export const passwordLength = wholeNumber(PASSWORD_LENGTH.min, PASSWORD_LENGTH.max);
+
+export const host = z.string().refine((text) => isIP(text) !== 0 || /^\w[\w.-]{0,252}$/.test(text), {
+  error: 'must be a host name or an IP address, with no scheme, port or brackets',
+});
+
+/** The server would silently cut a longer name short, and so mean another role or database. */
+export const sqlName = z.string().refine((text) => text !== '' && !text.includes('\0') && Buffer.byteLength(text) <= 63, {
+  error: 'must be 1 to 63 bytes long, with no NUL character',
+});
+
+export const SECRET_ARN = /^arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:([\w/+=.@!-]+)$/;
+
+export const secretId = z.string().refine((text) => /^[\w/+=.@!-]{1,512}$/.test(text) || SECRET_ARN.test(text), {
+  error: 'must be the name or the ARN of a Secrets Manager secret',
+});
+
+export const certificates = z
+  .string()
+  .refine((text) => !text.includes('PRIVATE KEY'), { error: 'holds a private key; give the CA certificate alone' })
+  .refine((text) => text.includes('-----BEGIN CERTIFICATE-----'), { error: 'must hold a certificate in PEM format' })
+  .refine((text) => Buffer.byteLength(text) <= MAX_CA_BYTES, {
+    error: `is over ${MAX_CA_BYTES} bytes; give only the CA that signed the server (the RDS CAs are built in)`,
+  });
+
+export const onDrift = z.enum(['repair', 'report'], { error: 'must be repair or report' });
+
+/** One line for everything that is wrong, without the values, which may be secret. */
+export function describeIssues(error: z.ZodError): string {
+  return error.issues.map((issue) => [issue.path.join('.'), issue.message].filter(Boolean).join(': ')).join('; ');
+}

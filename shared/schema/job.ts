@@ -1,0 +1,17 @@
+import * as z from 'zod';
+import { CREDENTIAL_ID_PATTERN } from './names.js';
+
+export const credentialId = z
+  .string({ error: 'is required, as in "orders/app"' })
+  .regex(CREDENTIAL_ID_PATTERN, { error: 'must be <database key>/<user key>, as in "orders/app"' });
+
+export const requestId = z.string({ error: 'must be text' }).min(1).max(256);
+export const action = z.enum(['rotate', 'reset'], { error: 'must be "rotate" or "reset"' });
+
+/** A message on the job queue: which credential, and why. All but `request` are hints, safe to lose or repeat. */
+export const jobSchema = z.discriminatedUnion('cause', [
+  z.object({ cause: z.enum(['schedule', 'sweep', 'deploy', 'label']), credential: credentialId }),
+  z.object({ cause: z.literal('request'), credential: credentialId, requestId, action }),
+]);
+
+export type Job = z.output<typeof jobSchema>;

@@ -1,0 +1,58 @@
+/** Every name that the stack and the handlers must agree on. */
+
+export const EVENT_SOURCE = 'keyturn';
+
+export const DETAIL_TYPE = {
+  changed: 'Credential Changed',
+  drift: 'Drift Detected',
+  failed: 'Rotation Failed',
+  requested: 'Rotation Requested',
+} as const;
+
+export const LABEL_EVENT = { source: 'aws.secretsmanager', detailType: 'Secret Label Updated' } as const;
+
+/** What the sweep's schedule sends to the dispatcher. */
+export const SWEEP_INPUT = { source: EVENT_SOURCE, 'detail-type': 'Sweep' } as const;
+
+export const ENV = {
+  deployment: 'KEYTURN_DEPLOYMENT',
+  ledgerTable: 'KEYTURN_LEDGER_TABLE',
+  jobQueueUrl: 'KEYTURN_JOB_QUEUE_URL',
+  replyQueueUrl: 'KEYTURN_REPLY_QUEUE_URL',
+  eventBusArn: 'KEYTURN_EVENT_BUS_ARN',
+  secretKeyArn: 'KEYTURN_SECRET_KEY_ARN',
+} as const;
+
+export const METRIC_NAMESPACE = 'Keyturn';
+export const METRIC_DIMENSION = 'service';
+export const METRIC = {
+  changed: 'CredentialChanged',
+  drift: 'DriftDetected',
+  failed: 'RotationFailed',
+  overdue: 'RotationOverdue',
+  duration: 'JobDuration',
+} as const;
+
+export const LEDGER = {
+  key: 'pk',
+  /** Constant partition key of the two time indexes. */
+  shard: 'shard',
+  wake: { index: 'wake', attribute: 'wakeAt' },
+  overdue: { index: 'overdue', attribute: 'overdueAt' },
+  secret: { index: 'secret', attribute: 'secretArn', projected: 'knownVersions' },
+} as const;
+
+export const CREDENTIAL_RESOURCE_TYPE = 'Custom::KeyturnCredential';
+export const CREDENTIAL_ATTRIBUTE = { secretArn: 'SecretArn', secretName: 'SecretName', versionId: 'VersionId' } as const;
+
+/** On every secret that Keyturn creates. The worker's access to them rests on it. */
+export const DEPLOYMENT_TAG = 'keyturn:deployment';
+
+/** How long a deploy waits for one credential, in seconds. CloudFormation allows no more. */
+export const DEPLOY_TIMEOUT_SECONDS = 3600;
+
+export const MASTER_KEY = 'master';
+const KEY = '[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}';
+export const KEY_PATTERN = new RegExp(`^${KEY}$`);
+export const KEY_RULE = 'use 1 to 63 letters, digits, "_", "." or "-", starting with a letter, a digit or "_"';
+export const CREDENTIAL_ID_PATTERN = new RegExp(`^${KEY}/${KEY}$`);

@@ -1,0 +1,85 @@
+import { Cron } from 'croner';
+import { DAY, HOUR, MINUTE } from './duration.js';
+import { messageOf } from './errors.js';
+
+export const MANUAL = 'manual';
+export const DEFAULT_SCHEDULE = 'rate(30 days)';
+
+export interface Schedule {
+  /** `rate(...)` or `cron(...)` as EventBridge Scheduler reads them, or `manual`. */
+  readonly expression: string;
+  readonly timeZone?: string | undefined;
+  readonly windowMinutes?: number | undefined;
+}
+
+const RATE = /^rate\(([1-9]\d{0,6}) (minute|hour|day)s?\)$/;
+const CRON = /^cron\((.*)\)$/;
+const UNITS: Record<string, number> = { minute: MINUTE, hour: HOUR, day: DAY };
+const CRON_FIELDS = 'cron(minute hour day-of-month month day-of-week year)';
+
+/** The first time after `after` at which a rotation is due, if any. A rate counts from `anchor`. */
+export function nextDue(schedule: Schedule, after: number, anchor = after): number | undefined {
+  const period = ratePeriod(schedule.expression);
+  if (period) return anchor + (Math.floor((after - anchor) / period) + 1) * period;
+  const fields = cronFields(schedule.expression);
+  return fields && cronOf(fields, schedule.timeZone).nextRun(new Date(after))?.getTime();
+}
+
+/** What is wrong with a schedule, with the remedy. */
+export function scheduleProblem(schedule: Schedule): string | undefined {
+  const { expression, timeZone, windowMinutes } = schedule;
+  const fields = cronFields(expression);
+  if (!fields) {
+    if (expression !== MANUAL && !ratePeriod(expression)) {
+      return `"${expression}" is not a schedule; use rate(N minutes|hours|days), ${CRON_FIELDS} or ${MANUAL}`;
+    }
+    const extra = timeZone !== undefined || windowMinutes !== undefined;
+    return extra ? `a time zone and a window need a cron(...) schedule, not "${expression}"` : undefined;
+  }
+  if (windowMinutes !== undefined && !(Number.isInteger(windowMinutes) && windowMinutes >= 1 && windowMinutes <= 1440)) {
+    return 'the window must be a whole number of minutes, from 1 minute to 24 hours';
+  }
+  return timeZoneProblem(timeZone) ?? cronProblem(expression, fields);
+}
+
+function timeZoneProblem(timeZone: string | undefined): string | undefined {
+  try {
+    if (/^[+-]/.test(new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone)) throw new RangeError();
+    return undefined;
+  } catch {
+    return `"${String(timeZone)}" is not a time zone; use an IANA name such as Europe/Berlin`;
+  }
+}
+
+function cronProblem(expression: string, fields: string[]): string | undefined {
+  if (fields.length !== 6) return `"${expression}" has ${fields.length} fields; write six: ${CRON_FIELDS}`;
+  if ((fields[2] === '?') === (fields[4] === '?')) {
+    return `"${expression}" needs "?" in exactly one of day-of-month and day-of-week, as in cron(0 3 ? * SUN *)`;
+  }
+  try {
+    const first = cronOf(fields, undefined).nextRun(new Date('2020-01-01T00:00:00Z'));
+    return first ? undefined : `"${expression}" never fires; check the day, month and year`;
+  } catch (error) {
+    return `"${expression}" is not valid (${messageOf(error)}); write ${CRON_FIELDS}`;
+  }
+}
+
+function ratePeriod(expression: string): number | undefined {
+  const [, count, unit = ''] = RATE.exec(expression) ?? [];
+  return Number(count) * (UNITS[unit] ?? NaN) || undefined;
+}
+
+function cronFields(expression: string): string[] | undefined {
+  return CRON.exec(expression)?.[1]?.trim().split(/\s+/);
+}
+
+function cronOf(fields: string[], timeZone: string | undefined): Cron {
+  // Scheduler reads a bare L in day-of-week as Saturday, counts Sunday as 1, and allows 0/15.
+  const pattern = fields.map((field, index) => (field === '?' ? '*' : index === 4 && field === 'L' ? '7' : field));
+  return new Cron(['0', ...pattern].join(' '), {
+    timezone: timeZone ?? 'UTC',
+    mode: '7-part',
+    alternativeWeekdays: true,
+    sloppyRanges: true,
+  });
+}

@@ -1,0 +1,66 @@
+import type { SecretStore } from '../core/ports.js';
+import { parseFields, textOf } from '../core/secret-value.js';
+import { MINUTE } from '../schema/duration.js';
+import { hasCode, KeyturnError } from '../schema/errors.js';
+
+export interface Login {
+  readonly username: string;
+  readonly password: string;
+}
+
+/** Admin logins by secret, kept between jobs. */
+export type AdminCache = Map<string, { login: Login; until: number }>;
+
+const CACHE_FOR = 5 * MINUTE;
+
+/** The admin's user name and password. Nothing else in its secret is read: the definition says where to connect. */
+export class AdminLogin {
+  constructor(
+    readonly secret: string,
+    private readonly store: SecretStore,
+    private readonly cache: AdminCache,
+  ) {}
+
+  /** Connects with the cached login, then the current one, then the pending one: the admin may be rotating too. */
+  async connect<Session>(attempt: (login: Login) => Promise<Session | 'refused'>): Promise<Session> {
+    const cached = this.cache.get(this.secret);
+    const tried: Login[] = [];
+    for (const source of ['cache', 'current', 'pending'] as const) {
+      const fresh = cached && cached.until > Date.now() ? cached.login : undefined;
+      const login = source === 'cache' ? fresh : await this.read(source);
+      if (!login || tried.some((old) => old.username === login.username && old.password === login.password)) continue;
+      tried.push(login);
+      // Out of the cache unless it works, so that a corrected secret is read at once.
+      this.cache.delete(this.secret);
+      const session = await attempt(login);
+      if (session === 'refused') continue;
+      const until = source === 'cache' && cached ? cached.until : Date.now() + CACHE_FOR;
+      if (source !== 'pending') this.cache.set(this.secret, { login, until });
+      return session;
+    }
+    throw new KeyturnError(
+      'admin-refused',
+      `The database refuses the admin password in secret ${this.secret}. Unless the admin is being rotated just now, ` +
+        'store its working password there.',
+    );
+  }
+
+  /** For when the admin logged in and then proved unfit: its secret is about to be corrected. */
+  forget(): void {
+    this.cache.delete(this.secret);
+  }
+
+  private async read(version: 'current' | 'pending'): Promise<Login | undefined> {
+    const stored = await this.store.read(this.secret, version).catch((error: unknown) => {
+      throw hasCode(error, 'secret-missing') ? new KeyturnError('admin-secret-invalid', error.message) : error;
+    });
+    const fields = parseFields(stored?.text ?? '');
+    const [username, password] = [textOf(fields?.username), textOf(fields?.password)];
+    if (username && password) return { username, password };
+    if (version === 'pending') return undefined;
+    throw new KeyturnError(
+      'admin-secret-invalid',
+      `The admin secret ${this.secret} does not hold a login. Store JSON with "username" and "password" in it.`,
+    );
+  }
+}

@@ -1,0 +1,89 @@
+/** What the catalog says of a change before a version is spent on it. */
+import pg from 'pg';
+import type { Definition } from '../../schema/definition.js';
+import { KeyturnError } from '../../schema/errors.js';
+import { readOnly } from './errors.js';
+import type { Session } from './session.js';
+
+export interface Facts {
+  standby: boolean;
+  actor: string;
+  actorIsSuperuser: boolean;
+  actorCreatesRoles: boolean;
+  actorGrantsConnect: boolean;
+  /** ADMIN OPTION, or a server that does not ask for it. Whether RDS asks is not documented, so there the server decides. */
+  actorAdministersUser: boolean | null;
+  userExists: boolean;
+  userIsSuperuser: boolean | null;
+  userCanLogIn: boolean | null;
+  userHasExpired: boolean | null;
+  userUsesIam: boolean | null;
+  /** For a missing user: whether a new one could. */
+  userCanConnect: boolean;
+}
+
+export async function readFacts(session: Session, username: string): Promise<Facts> {
+  const [facts] = await session.select<Facts>(`
+    SELECT pg_is_in_recovery() AS standby, a.rolname AS actor,
+      a.rolsuper AS "actorIsSuperuser", a.rolcreaterole AS "actorCreatesRoles",
+      has_database_privilege(a.oid, current_database(), 'CONNECT WITH GRANT OPTION') AS "actorGrantsConnect",
+      current_setting('server_version_num')::int < 160000 OR pg_has_role(a.oid, u.oid, 'MEMBER WITH ADMIN OPTION')
+        OR pg_has_role(a.oid, to_regrole('rds_superuser'), 'MEMBER') AS "actorAdministersUser",
+      u.oid IS NOT NULL AS "userExists", u.rolsuper AS "userIsSuperuser",
+      u.rolcanlogin AND u.rolconnlimit <> 0 AS "userCanLogIn", u.rolvaliduntil < now() AS "userHasExpired",
+      NOT u.rolsuper AND pg_has_role(u.oid, to_regrole('rds_iam'), 'MEMBER') AS "userUsesIam",
+      has_database_privilege(coalesce(u.rolname, 'public'), current_database(), 'CONNECT') AS "userCanConnect"
+    FROM pg_roles a LEFT JOIN pg_roles u ON u.rolname = ${pg.escapeLiteral(username)}
+    WHERE a.rolname = session_user`);
+  if (!facts) throw new KeyturnError('database-busy', 'The role that Keyturn logged in as was dropped meanwhile.');
+  return facts;
+}
+
+/** Throws if no new password would let the user log in. Keyturn never undoes what someone did to shut a user out. */
+export function checkUser(facts: Facts, { username, create, database }: Definition): void {
+  const role = pg.escapeIdentifier(username);
+  if (!facts.userExists) {
+    if (create) return;
+    throw new KeyturnError(
+      'user-missing',
+      `${database.host}:${database.port} has no user ${role}. Correct the name (case matters), or set create: true.`,
+    );
+  }
+  const disabled = (cause: string, cure: string) =>
+    new KeyturnError('user-disabled', `The user ${role} ${cause}, and Keyturn leaves it so. To undo that, run: ${cure};`);
+  if (!facts.userCanLogIn) throw disabled('may not log in', `ALTER ROLE ${role} LOGIN CONNECTION LIMIT -1`);
+  if (facts.userHasExpired) throw disabled('has expired', `ALTER ROLE ${role} VALID UNTIL 'infinity'`);
+  if (facts.userUsesIam) throw disabled('logs in through IAM only', `REVOKE rds_iam FROM ${role}`);
+  if (!facts.userCanConnect) {
+    const cure = `GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(database.dbname)} TO ${role}`;
+    throw disabled(`may not connect to "${database.dbname}"`, cure);
+  }
+}
+
+export function checkWritable(facts: Facts, { database }: Definition): void {
+  if (facts.standby) throw readOnly(database);
+}
+
+export function checkAdmin(facts: Facts, { username, database }: Definition): void {
+  const [role, admin] = [pg.escapeIdentifier(username), pg.escapeIdentifier(facts.actor)];
+  if (facts.actor === username) {
+    throw new KeyturnError(
+      'definition-invalid',
+      `The user ${role} is the admin itself, so changing it would break the admin secret. To rotate the admin, ` +
+        'give this user the very same secret, spelt the same way.',
+    );
+  }
+  if (facts.actorIsSuperuser) return;
+  const lacks = (what: string, remedy: string) => new KeyturnError('privilege-missing', `The admin ${admin} ${what}. ${remedy}`);
+  if (!facts.actorCreatesRoles) throw lacks('lacks CREATEROLE', `As a superuser, run: ALTER ROLE ${admin} CREATEROLE;`);
+  if (facts.userIsSuperuser) {
+    throw lacks(`cannot change the superuser ${role}`, 'Declare it on a database without an admin: it then changes its own.');
+  }
+  if (facts.userExists && !facts.actorAdministersUser) {
+    throw lacks(`lacks ADMIN OPTION on ${role}`, `As a superuser, run: GRANT ${role} TO ${admin} WITH ADMIN OPTION;`);
+  }
+  if (!facts.userCanConnect && !facts.actorGrantsConnect) {
+    const grant = `GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(database.dbname)} TO ${admin} WITH GRANT OPTION`;
+    throw lacks(`cannot let a new user connect to "${database.dbname}"`, `As its owner, run: ${grant};`);
+  }
+}

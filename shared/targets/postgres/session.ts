@@ -1,0 +1,78 @@
+import pg from 'pg';
+import type { Definition } from '../../schema/definition.js';
+import { SECOND } from '../../schema/duration.js';
+import type { Login } from '../admin-login.js';
+import { tlsOptions } from '../tls.js';
+
+const CONNECT_TIMEOUT = 5 * SECOND;
+const QUERY_TIMEOUT = 7 * SECOND;
+const CLOSE_TIMEOUT = SECOND;
+
+/**
+ * The server gives up before we do, so a statement that we stopped waiting for cannot commit later. `SET LOCAL` is safe
+ * through a pooler, and overrides what the role's own settings say, such as another role or a search path with traps.
+ */
+const SAFEGUARDS = `
+  SET LOCAL statement_timeout = '5s'; SET LOCAL lock_timeout = '3s';
+  SET LOCAL idle_in_transaction_session_timeout = '5s';
+  SET LOCAL ROLE NONE; SET LOCAL search_path = pg_catalog, pg_temp;`;
+
+/** One connection, with a timeout on everything. Errors are the driver's own. */
+export class Session {
+  /** False after a login means that the server would have let anyone in. */
+  wasAskedForPassword = false;
+  /** The server checks the password first, and may still turn the session away afterwards. */
+  wasAuthenticated = false;
+
+  private constructor(private readonly client: pg.Client) {}
+
+  static async create({ host, port, dbname, tls }: Definition['database'], login: Login): Promise<Session> {
+    const client = new pg.Client({
+      host,
+      port,
+      database: dbname,
+      user: login.username,
+      password: () => {
+        session.wasAskedForPassword = true;
+        return login.password;
+      },
+      ssl: await tlsOptions(tls, host),
+      application_name: 'keyturn',
+      connectionTimeoutMillis: CONNECT_TIMEOUT,
+      query_timeout: QUERY_TIMEOUT,
+    });
+    const session: Session = new Session(client);
+    // A connection that breaks while idle fails its next query, which is where it is dealt with.
+    client.on('error', () => undefined);
+    client.connection.on('authenticationOk', () => (session.wasAuthenticated = true));
+    return session;
+  }
+
+  async connect(): Promise<void> {
+    await this.client.connect();
+  }
+
+  async select<Row extends pg.QueryResultRow>(sql: string): Promise<Row[]> {
+    const results = await this.client.query(`BEGIN; ${SAFEGUARDS} ${sql}; COMMIT`);
+    return (results as unknown as pg.QueryResult<Row>[]).at(-2)?.rows ?? [];
+  }
+
+  /** Runs statements and leaves the transaction open: whatever goes wrong here has changed nothing. */
+  async begin(sql: string): Promise<void> {
+    const durable = `SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'`;
+    await this.client.query(`BEGIN READ WRITE; ${SAFEGUARDS} ${durable}; ${sql}`);
+  }
+
+  async commit(): Promise<void> {
+    await this.client.query('COMMIT');
+  }
+
+  /** Never fails, and never waits long for a server that has gone silent. */
+  async close(): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    const silence = new Promise((resolve) => (timer = setTimeout(resolve, CLOSE_TIMEOUT)));
+    await Promise.race([this.client.end().catch(() => undefined), silence]);
+    clearTimeout(timer);
+    this.client.connection.stream.destroy();
+  }
+}

@@ -1,0 +1,31 @@
+import { readFile } from 'node:fs/promises';
+import * as tls from 'node:tls';
+import type { TlsSettings } from '../schema/definition.js';
+
+/** Lambda's own bundle, which AWS keeps up to date with the RDS CAs of new Regions. */
+const LAMBDA_CA_FILE = '/var/runtime/ca-cert.pem';
+
+let defaultContext: Promise<tls.SecureContext> | undefined;
+
+/** Options that verify the chain and the name. Nothing here or in the environment can turn that off. */
+export async function tlsOptions(settings: TlsSettings, host: string): Promise<tls.ConnectionOptions | false> {
+  if (settings.mode === 'disable') return false;
+  const name = settings.serverName ?? host;
+  return {
+    rejectUnauthorized: true,
+    // Drivers set `servername` to the host themselves, so the expected name goes here.
+    checkServerIdentity: (_, certificate) => tls.checkServerIdentity(name, certificate),
+    secureContext:
+      settings.ca === undefined
+        ? await (defaultContext ??= trustedByDefault().then((ca) => tls.createSecureContext({ ca })))
+        : tls.createSecureContext({ ca: settings.ca }),
+  };
+}
+
+/** The RDS CAs and the public roots (RDS Proxy uses those). Naming any CA replaces Node's, so all are listed. */
+export async function trustedByDefault(): Promise<string[]> {
+  const { default: rds } = await import('aws-ssl-profiles');
+  const files = [LAMBDA_CA_FILE, process.env.NODE_EXTRA_CA_CERTS].filter((file) => file !== undefined);
+  const extra = await Promise.all(files.map((file) => readFile(file, 'utf8').catch(() => '')));
+  return [...rds.ca, ...tls.rootCertificates, ...extra.filter(Boolean)];
+}
