@@ -37,7 +37,9 @@ const inboundSchema = z.discriminatedUnion('detail-type', [
 export const handler = lambdaHandler(async (raw: unknown, { abortSignal }): Promise<void> => {
   const parsed = inboundSchema.safeParse(raw);
   if (!parsed.success) {
-    logger.error('Ignored an event that is none of those that the rules send', { problem: describeIssues(parsed.error) });
+    logger.error('Ignored an event that is none of those that the rules send', {
+      problem: describeIssues(parsed.error),
+    });
     return;
   }
   const jobs = await jobsFor(parsed.data, { client: dynamoDb, name: tableName, abortSignal });
@@ -62,7 +64,8 @@ async function sweep(table: Table): Promise<Job[]> {
   const now = Date.now();
   const [due, overdue] = await Promise.all([credentialsDue(table, 'wake', now), credentialsDue(table, 'overdue', now)]);
   metrics.addMetric(METRIC.overdue, 'Count', overdue.length);
-  if (overdue.length > 0) logger.warn('Rotations are overdue', { credentials: overdue.slice(0, 50), count: overdue.length });
+  if (overdue.length > 0)
+    logger.warn('Rotations are overdue', { credentials: overdue.slice(0, 50), count: overdue.length });
   return due.map((credential) => ({ cause: 'sweep', credential }));
 }
 

@@ -43,7 +43,8 @@ export const handler = lambdaHandler(async (event: Request | SQSEvent, { deadlin
 async function take(request: Request, table: Table): Promise<undefined> {
   const { ResponseURL, RequestId, StackId, LogicalResourceId, RequestType } = request;
   const known = 'PhysicalResourceId' in request ? request.PhysicalResourceId : LogicalResourceId;
-  const id = RequestType === 'Delete' ? known : credentialId.catch(known).parse(request.ResourceProperties.Definition?.id);
+  const id =
+    RequestType === 'Delete' ? known : credentialId.catch(known).parse(request.ResourceProperties.Definition?.id);
   const address = { ResponseURL, RequestId, StackId, LogicalResourceId, PhysicalResourceId: id };
   const owner = `${StackId.split('/')[1]}/${LogicalResourceId}`;
   logger.info('Deploying', { credential: id, requestType: RequestType, owner });
@@ -60,7 +61,8 @@ async function take(request: Request, table: Table): Promise<undefined> {
 
 async function record(request: Request, address: ReplyAddress, owner: string, table: Table): Promise<undefined> {
   const parsed = definitionSchema.safeParse(request.ResourceProperties.Definition);
-  if (!parsed.success) throw new KeyturnError('definition-invalid', `Correct the definition: ${describeIssues(parsed.error)}.`);
+  if (!parsed.success)
+    throw new KeyturnError('definition-invalid', `Correct the definition: ${describeIssues(parsed.error)}.`);
   await checkBus(table.abortSignal);
   const revision = await declare(table, { owner, requestId: request.RequestId, definition: parsed.data });
   await new Queue<Job>(sqs, jobQueueUrl, table).send([{ cause: 'deploy', credential: parsed.data.id }]);
@@ -101,7 +103,11 @@ async function follow({ body, receiptHandle, attributes }: SQSRecord, table: Tab
     const entry = await new DynamoLedger(table).read(waiting.address.PhysicalResourceId).catch(warn);
     const answer = verdict(waiting, entry, Date.now());
     if (answer) await send(waiting.address, answer);
-    else await new Queue(sqs, replyQueueUrl, table).comeAgain(receiptHandle, Math.min(15, +attributes.ApproximateReceiveCount));
+    else
+      await new Queue(sqs, replyQueueUrl, table).comeAgain(
+        receiptHandle,
+        Math.min(15, +attributes.ApproximateReceiveCount),
+      );
     return answer !== undefined;
   } catch (error) {
     warn(error);

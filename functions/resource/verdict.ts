@@ -16,7 +16,11 @@ const WORKER_SILENCE = 10 * MINUTE;
 const LAST_MOMENT = DEPLOY_TIMEOUT_SECONDS * SECOND - 5 * MINUTE;
 
 /** What to tell CloudFormation, or undefined to keep waiting. */
-export function verdict({ address, revision, since }: Waiting, entry: Entry | undefined, now: number): Answer | undefined {
+export function verdict(
+  { address, revision, since }: Waiting,
+  entry: Entry | undefined,
+  now: number,
+): Answer | undefined {
   const fail = (why: string): Answer => ({ Status: 'FAILED', Reason: `${address.PhysicalResourceId}: ${why}` });
   const { deploy, verified, failures } = entry?.state ?? {};
   if (!deploy || deploy.revision < revision) {
@@ -30,7 +34,10 @@ export function verdict({ address, revision, since }: Waiting, entry: Entry | un
   if (deploy.status === 'done' && verified) {
     const name = SECRET_ARN.exec(verified.secret)?.[1]?.replace(/-\w{6}$/, '') ?? '';
     const { secretArn, secretName, versionId } = CREDENTIAL_ATTRIBUTE;
-    return { Status: 'SUCCESS', Data: { [secretArn]: verified.secret, [secretName]: name, [versionId]: verified.versionId } };
+    return {
+      Status: 'SUCCESS',
+      Data: { [secretArn]: verified.secret, [secretName]: name, [versionId]: verified.versionId },
+    };
   }
   if (now - since < LAST_MOMENT) return undefined;
   return fail(`The credential did not work in time. ${failures?.change?.message ?? "Read the worker's log."}`);

@@ -56,7 +56,9 @@ function parseJob({ body, messageId }: SQSRecord): Job | undefined {
   try {
     return jobSchema.parse(JSON.parse(body));
   } catch {
-    logger.error('This message is not a job, and goes to the dead-letter queue. Use a Rotation Requested event.', { messageId });
+    logger.error('This message is not a job, and goes to the dead-letter queue. Use a Rotation Requested event.', {
+      messageId,
+    });
     return undefined;
   }
 }
@@ -74,7 +76,14 @@ function observe(job: Job, outcome: Outcome, milliseconds: number): void {
     outcome.raised.forEach(observeEvent);
     for (const { lane, code, message, attempts, retryAt } of outcome.failures) {
       const retry = retryAt === undefined ? undefined : new Date(retryAt).toISOString();
-      logger.warn('An attempt failed', { credential: job.credential, lane, code, cause: message, attempts, retryAt: retry });
+      logger.warn('An attempt failed', {
+        credential: job.credential,
+        lane,
+        code,
+        cause: message,
+        attempts,
+        retryAt: retry,
+      });
       // No event can tell of this one.
       if (lane === 'publish') metrics.addMetric(METRIC.failed, 'Count', 1);
     }

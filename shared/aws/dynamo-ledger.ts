@@ -80,7 +80,10 @@ export class DynamoLedger implements Ledger {
       TableName: table.name,
       Item: { ...claimKey(key), format: FORMAT, credential: { S: claim.credential }, stamp: { S: claim.stamp } },
       ConditionExpression: `stamp = :ours OR ${expected ? 'stamp = :expected' : 'attribute_not_exists(stamp)'}`,
-      ExpressionAttributeValues: { ':ours': { S: claim.stamp }, ...(expected && { ':expected': { S: expected.stamp } }) },
+      ExpressionAttributeValues: {
+        ':ours': { S: claim.stamp },
+        ...(expected && { ':expected': { S: expected.stamp } }),
+      },
     });
     return (await conditionally(table, table.client.send(command, table))) !== undefined;
   }

@@ -13,7 +13,13 @@ export class EventBridgePublisher implements Publisher {
   async publish({ source, 'detail-type': type, detail }: KeyturnEvent): Promise<void> {
     const { busArn } = this.options;
     const resources = 'secretArn' in detail ? [detail.secretArn] : [];
-    const entry = { EventBusName: busArn, Source: source, DetailType: type, Detail: JSON.stringify(detail), Resources: resources };
+    const entry = {
+      EventBusName: busArn,
+      Source: source,
+      DetailType: type,
+      Detail: JSON.stringify(detail),
+      Resources: resources,
+    };
     const reply = await this.client
       .send(new PutEventsCommand({ Entries: [entry] }), this.options)
       .catch((error: unknown) => Promise.reject(awsError(error, 'EventBridge', `publish to ${busArn}`)));

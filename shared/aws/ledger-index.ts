@@ -30,7 +30,9 @@ async function query(table: Table, input: Omit<QueryCommandInput, 'TableName'>):
   let start: Item | undefined;
   do {
     const command = new QueryCommand({ ...input, TableName: table.name, ExclusiveStartKey: start });
-    const page = await table.client.send(command, table).catch((error: unknown) => Promise.reject(ledgerError(error, table)));
+    const page = await table.client
+      .send(command, table)
+      .catch((error: unknown) => Promise.reject(ledgerError(error, table)));
     items.push(...(page.Items ?? []));
     start = page.LastEvaluatedKey;
   } while (start);

@@ -46,7 +46,9 @@ export function entryOf(item: Item): Entry {
 
 export async function getItem(table: Table, key: Item): Promise<Item | undefined> {
   const command = new GetItemCommand({ TableName: table.name, Key: key, ConsistentRead: true });
-  const reply = await table.client.send(command, table).catch((error: unknown) => Promise.reject(ledgerError(error, table)));
+  const reply = await table.client
+    .send(command, table)
+    .catch((error: unknown) => Promise.reject(ledgerError(error, table)));
   if (reply.Item && reply.Item.format?.N !== FORMAT.N) {
     throw new KeyturnError(
       'format-unknown',

@@ -51,7 +51,8 @@ export class SecretsManagerStore implements SecretStore {
       return { id: reply.VersionId ?? '', text: reply.SecretString ?? '' };
     } catch (error) {
       // A missing secret and a missing version share one code.
-      if (errorName(error) === 'ResourceNotFoundException' && messageOf(error).includes('secret value')) return undefined;
+      if (errorName(error) === 'ResourceNotFoundException' && messageOf(error).includes('secret value'))
+        return undefined;
       throw storeError(error, secret, 'read');
     }
   }

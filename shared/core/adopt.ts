@@ -38,7 +38,10 @@ async function prove(run: Run, site: Site): Promise<'kept' | 'changed'> {
   if (value.kind === 'blank') {
     const earlier = await earlierCredential(run, site);
     if (!earlier) return rotate(run, site, 'created').then(() => 'changed');
-    await copy(run, site, current, { ...earlier, fields: relocated(run, site, { ...earlier.fields, ...value.fields }) });
+    await copy(run, site, current, {
+      ...earlier,
+      fields: relocated(run, site, { ...earlier.fields, ...value.fields }),
+    });
     return 'kept';
   }
 

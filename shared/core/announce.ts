@@ -74,5 +74,11 @@ export function refusalOf(
   requestId?: string,
 ): KeyturnEvent {
   const requestIds = requestId === undefined ? undefined : [requestId];
-  return eventOf(about, DETAIL_TYPE.failed, { code, message, willRetry: false, failedAt: new Date(now).toISOString(), requestIds });
+  return eventOf(about, DETAIL_TYPE.failed, {
+    code,
+    message,
+    willRetry: false,
+    failedAt: new Date(now).toISOString(),
+    requestIds,
+  });
 }

@@ -19,6 +19,8 @@ export async function rotate(run: Run, site: Site, reason: Reason): Promise<void
   const current = await readCurrent(run, site);
   if (current.value.kind === 'invalid' && reason !== 'reset') throw invalidSecret(site, current.value);
   const { change, way } = await openChange(run, site, current, reason);
+  // A spare holds a password of our choosing, which such a target cannot take.
+  if (change.kind === 'picks') delete run.state.spare;
   try {
     const { flight, isSpare } = await beginFlight(run, site, { reason, base: current.id, way });
     if (change.kind === 'picks') await takePassword(run, site, flight, change, current);
@@ -31,7 +33,8 @@ export async function rotate(run: Run, site: Site, reason: Reason): Promise<void
 async function stageOurs(run: Run, site: Site, flight: Flight, current: Stored, isSpare: boolean): Promise<Staged> {
   try {
     const spare = isSpare ? (await readStored(run, site, { id: flight.versionId })).value : undefined;
-    const staged = spare?.kind === 'credential' ? spare : { fields: current.value.fields, password: newPassword(run, site) };
+    const staged =
+      spare?.kind === 'credential' ? spare : { fields: current.value.fields, password: newPassword(run, site) };
     if (staged !== spare) await stage(run, site, flight.versionId, staged);
     run.needTime(TIME_TO_APPLY);
     return staged;

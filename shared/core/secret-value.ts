@@ -52,11 +52,7 @@ export function writeValue(
 }
 
 /** The fields with Keyturn's own coordinates replaced, where they still name the place that the definition has left. */
-export function moveCoordinates(
-  fields: SecretFields,
-  from: Coordinates,
-  to: Coordinates,
-): SecretFields {
+export function moveCoordinates(fields: SecretFields, from: Coordinates, to: Coordinates): SecretFields {
   const next = { ...fields };
   for (const key of ['host', 'port', 'dbname'] as const) {
     if (from[key] === to[key] || textOf(fields[key]) !== String(from[key])) continue;

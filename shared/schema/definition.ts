@@ -38,7 +38,7 @@ export const definitionSchema = z.object({
   strategy: z.literal('in-place'),
   schedule: scheduleSchema,
   /** Absent means never. */
-  checkEverySeconds: field.wholeNumber(60, 10 ** 9).optional(),
+  checkEverySeconds: field.checkEverySeconds.optional(),
   onDrift: field.onDrift,
   passwordLength: field.passwordLength,
   rotateWhenChanged: z.record(z.string(), z.string()).optional(),

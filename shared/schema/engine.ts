@@ -26,6 +26,8 @@ export function findEngine(spelling: string): { engine: SupportedEngine } | { pr
   const known = SPELLINGS.get(spelling.trim().toLowerCase());
   const engine = SUPPORTED_ENGINES.find((supported) => supported === known);
   if (engine) return { engine };
-  const cause = known ? `"${spelling}" is ${known}, which this release cannot rotate` : `"${spelling}" is not an engine`;
+  const cause = known
+    ? `"${spelling}" is ${known}, which this release cannot rotate`
+    : `"${spelling}" is not an engine`;
   return { problem: `${cause}; use ${SUPPORTED_ENGINES.join(', ')}` };
 }

@@ -31,9 +31,11 @@ export const host = z.string().refine((text) => isIP(text) !== 0 || /^\w[\w.-]{0
 });
 
 /** The server would silently cut a longer name short, and so mean another role or database. */
-export const sqlName = z.string().refine((text) => text !== '' && !text.includes('\0') && Buffer.byteLength(text) <= 63, {
-  error: 'must be 1 to 63 bytes long, with no NUL character',
-});
+export const sqlName = z
+  .string()
+  .refine((text) => text !== '' && !text.includes('\0') && Buffer.byteLength(text) <= 63, {
+    error: 'must be 1 to 63 bytes long, with no NUL character',
+  });
 
 export const SECRET_ARN = /^arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:([\w/+=.@!-]+)$/;
 
@@ -55,3 +57,9 @@ export const onDrift = z.enum(['repair', 'report'], { error: 'must be repair or 
 export function describeIssues(error: z.ZodError): string {
   return error.issues.map((issue) => [issue.path.join('.'), issue.message].filter(Boolean).join(': ')).join('; ');
 }
+
+export const secretNamePrefix = z
+  .string()
+  .regex(/^[\w/+=.@!-]{1,512}$/, { error: 'must be the start of a secret name, such as "prod/db/", with no wildcard' });
+
+export const checkEverySeconds = wholeNumber(60, 10 ** 12);

@@ -43,7 +43,11 @@ export const LEDGER = {
 } as const;
 
 export const CREDENTIAL_RESOURCE_TYPE = 'Custom::KeyturnCredential';
-export const CREDENTIAL_ATTRIBUTE = { secretArn: 'SecretArn', secretName: 'SecretName', versionId: 'VersionId' } as const;
+export const CREDENTIAL_ATTRIBUTE = {
+  secretArn: 'SecretArn',
+  secretName: 'SecretName',
+  versionId: 'VersionId',
+} as const;
 
 /** On every secret that Keyturn creates. The worker's access to them rests on it. */
 export const DEPLOYMENT_TAG = 'keyturn:deployment';

@@ -36,7 +36,10 @@ export function scheduleProblem(schedule: Schedule): string | undefined {
     const extra = timeZone !== undefined || windowMinutes !== undefined;
     return extra ? `a time zone and a window need a cron(...) schedule, not "${expression}"` : undefined;
   }
-  if (windowMinutes !== undefined && !(Number.isInteger(windowMinutes) && windowMinutes >= 1 && windowMinutes <= 1440)) {
+  if (
+    windowMinutes !== undefined &&
+    !(Number.isInteger(windowMinutes) && windowMinutes >= 1 && windowMinutes <= 1440)
+  ) {
     return 'the window must be a whole number of minutes, from 1 minute to 24 hours';
   }
   return timeZoneProblem(timeZone) ?? cronProblem(expression, fields);

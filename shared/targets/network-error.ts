@@ -33,5 +33,8 @@ export function networkError(error: unknown, { host, port }: { host: string; por
   if (code.startsWith('ERR_SSL_') || code === 'EPROTO') {
     return new KeyturnError('tls-failed', `TLS with ${place} failed (${detail}). The server needs TLS 1.2 or later.`);
   }
-  return new KeyturnError('database-unreachable', `Cannot reach ${place} (${detail}). ${LIKELY_CAUSES[code] ?? SILENCE}`);
+  return new KeyturnError(
+    'database-unreachable',
+    `Cannot reach ${place} (${detail}). ${LIKELY_CAUSES[code] ?? SILENCE}`,
+  );
 }

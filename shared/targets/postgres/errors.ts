@@ -45,7 +45,10 @@ export function statementError(error: unknown, { database, username }: Definitio
     );
   }
   if (state === '42939' || state === '42602') {
-    return new KeyturnError('definition-invalid', `The server rejects the name "${username}": ${said(error)}. Choose another.`);
+    return new KeyturnError(
+      'definition-invalid',
+      `The server rejects the name "${username}": ${said(error)}. Choose another.`,
+    );
   }
   // Password hooks raise a data exception, an authorization error or, from PL/pgSQL, a plain RAISE.
   if (/^(22|28|P0)/.test(state)) {

@@ -50,7 +50,10 @@ export function checkUser(facts: Facts, { username, create, database }: Definiti
     );
   }
   const disabled = (cause: string, cure: string) =>
-    new KeyturnError('user-disabled', `The user ${role} ${cause}, and Keyturn leaves it so. To undo that, run: ${cure};`);
+    new KeyturnError(
+      'user-disabled',
+      `The user ${role} ${cause}, and Keyturn leaves it so. To undo that, run: ${cure};`,
+    );
   if (!facts.userCanLogIn) throw disabled('may not log in', `ALTER ROLE ${role} LOGIN CONNECTION LIMIT -1`);
   if (facts.userHasExpired) throw disabled('has expired', `ALTER ROLE ${role} VALID UNTIL 'infinity'`);
   if (facts.userUsesIam) throw disabled('logs in through IAM only', `REVOKE rds_iam FROM ${role}`);
@@ -74,10 +77,14 @@ export function checkAdmin(facts: Facts, { username, database }: Definition): vo
     );
   }
   if (facts.actorIsSuperuser) return;
-  const lacks = (what: string, remedy: string) => new KeyturnError('privilege-missing', `The admin ${admin} ${what}. ${remedy}`);
+  const lacks = (what: string, remedy: string) =>
+    new KeyturnError('privilege-missing', `The admin ${admin} ${what}. ${remedy}`);
   if (!facts.actorCreatesRoles) throw lacks('lacks CREATEROLE', `As a superuser, run: ALTER ROLE ${admin} CREATEROLE;`);
   if (facts.userIsSuperuser) {
-    throw lacks(`cannot change the superuser ${role}`, 'Declare it on a database without an admin: it then changes its own.');
+    throw lacks(
+      `cannot change the superuser ${role}`,
+      'Declare it on a database without an admin: it then changes its own.',
+    );
   }
   if (facts.userExists && !facts.actorAdministersUser) {
     throw lacks(`lacks ADMIN OPTION on ${role}`, `As a superuser, run: GRANT ${role} TO ${admin} WITH ADMIN OPTION;`);

@@ -1,0 +1,20 @@
+import { Stack, Validations } from 'aws-cdk-lib';
+import type { IConstruct } from 'constructs';
+
+/** Tells cdk-nag, in an app that runs it, why one of its AWS Solutions findings is deliberate. */
+export function acknowledge(scope: IConstruct, rule: string, reason: string): void {
+  Validations.of(scope).acknowledge({ id: `AwsSolutions-${rule}`, reason });
+}
+
+/** The same for one wildcard resource, spelt as cdk-nag spells it. */
+export function acknowledgeWildcard(scope: IConstruct, resource: string, reason: string): void {
+  acknowledge(scope, `IAM5[Resource::${flatten(Stack.of(scope).resolve(resource))}]`, reason);
+}
+
+function flatten(value: unknown): string {
+  if (typeof value === 'string') return value;
+  const { 'Fn::Join': join, 'Fn::GetAtt': attribute, Ref: ref } = value as Record<string, unknown>;
+  if (Array.isArray(join)) return (join[1] as unknown[]).map(flatten).join(String(join[0]));
+  if (Array.isArray(attribute)) return `<${attribute.join('.')}>`;
+  return typeof ref === 'string' ? `<${ref}>` : JSON.stringify(value);
+}

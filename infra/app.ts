@@ -1,0 +1,15 @@
+/** The CDK app of a checkout: deploys what `keyturn.yaml`, or the file named by `-c config=FILE`, declares. */
+import { App } from 'aws-cdk-lib';
+import { ConfigError, readConfig } from '../shared/schema/config-file.js';
+import { ConfigStack } from './config-stack.js';
+import { Misuse } from './misuse.js';
+
+try {
+  const app = new App();
+  new ConfigStack(app, readConfig(String(app.node.tryGetContext('config') ?? 'keyturn.yaml')));
+  app.synth();
+} catch (error) {
+  if (!(error instanceof ConfigError || error instanceof Misuse)) throw error;
+  console.error(error.message);
+  process.exitCode = 2;
+}

@@ -1,0 +1,137 @@
+import { CfnOutput, Duration, Fn, Stack, Validations, type StackProps } from 'aws-cdk-lib';
+import * as ec2 from 'aws-cdk-lib/aws-ec2';
+import { EventBus } from 'aws-cdk-lib/aws-events';
+import { ManagedPolicy } from 'aws-cdk-lib/aws-iam';
+import { Key } from 'aws-cdk-lib/aws-kms';
+import { Secret, type ISecret } from 'aws-cdk-lib/aws-secretsmanager';
+import { Topic } from 'aws-cdk-lib/aws-sns';
+import { Construct } from 'constructs';
+import type { Config, DatabaseConfig, UserConfig } from '../shared/schema/config.js';
+import { parseDuration } from '../shared/schema/duration.js';
+import { SECRET_ARN } from '../shared/schema/fields.js';
+import { DEFAULT_SCHEDULE } from '../shared/schema/schedule.js';
+import type { Database } from './database.js';
+import { DatabaseSource } from './database-source.js';
+import { Misuse } from './misuse.js';
+import { RotationTiming } from './rotation-timing.js';
+import { Rotator, type RotatorProps } from './rotator.js';
+import { secretArn } from './secret-access.js';
+import { Tls } from './tls.js';
+
+/** Three resources each, beside the service's own, within CloudFormation's 500. */
+const MOST_USERS = 140;
+
+/** The stack that a config file describes. It needs no credentials and no lookups to synthesize. */
+export class ConfigStack extends Stack {
+  readonly rotator: Rotator;
+  private readonly imports = new Construct(this, 'Imports');
+
+  constructor(scope: Construct, { aws = {}, databases }: Config, props?: StackProps) {
+    super(scope, aws.stackName ?? 'Keyturn', { description: 'Keyturn rotates database credentials', ...props });
+    const users = Object.values(databases).flatMap((database) => Object.keys(database.users ?? {})).length;
+    if (users > MOST_USERS) {
+      throw new Misuse(
+        this,
+        `${users} users do not fit in one stack. Keep ${MOST_USERS} to a config file, each with its own stackName.`,
+      );
+    }
+    this.rotator = new Rotator(this, 'Rotator', {
+      ...(aws.vpc && this.network(aws.vpc)),
+      securityGroups: aws.securityGroupIds?.map((id) => this.group(id)),
+      encryptionKey: this.key(aws.kmsKeyArn),
+      eventBus:
+        aws.eventBusArn === undefined ? undefined : EventBus.fromEventBusArn(this.imports, 'Bus', aws.eventBusArn),
+      alarmTopic:
+        aws.alarmTopicArn === undefined ? undefined : Topic.fromTopicArn(this.imports, 'Topic', aws.alarmTopicArn),
+      permissionsBoundary:
+        aws.permissionsBoundaryArn === undefined
+          ? undefined
+          : ManagedPolicy.fromManagedPolicyArn(this.imports, 'Boundary', aws.permissionsBoundaryArn),
+      secretNamePrefixes: aws.secretNamePrefixes,
+    });
+    for (const [key, declared] of Object.entries(databases)) {
+      const database = this.rotator.addDatabase(key, { source: this.source(declared) });
+      for (const [userKey, user] of Object.entries(declared.users ?? {})) this.addUser(database, userKey, user ?? {});
+    }
+  }
+
+  private network(vpc: NonNullable<NonNullable<Config['aws']>['vpc']>): RotatorProps {
+    const { id, subnetIds, routeTableIds = [], createEndpoints } = vpc;
+    const subnets = [...new Set(subnetIds)].map((subnetId, index) => {
+      const routeTableId = routeTableIds[index % routeTableIds.length];
+      // CDK asks for a zone only to tell subnets apart, and this one never reaches the template.
+      const subnet = ec2.Subnet.fromSubnetAttributes(this.imports, subnetId, {
+        subnetId,
+        routeTableId,
+        availabilityZone: `zone-${index}`,
+      });
+      Validations.of(subnet).acknowledge({
+        id: 'Construct-Annotations::@aws-cdk/aws-ec2:noSubnetRouteTableId',
+        reason: 'Only endpoints need it.',
+      });
+      return subnet;
+    });
+    const imported = ec2.Vpc.fromVpcAttributes(this.imports, 'Vpc', {
+      vpcId: id,
+      availabilityZones: [Fn.select(0, Fn.getAzs())],
+    });
+    return { vpc: imported, vpcSubnets: { subnets }, createEndpoints };
+  }
+
+  private source({ engine, host, port, dbname, tls, admin, securityGroupIds }: DatabaseConfig): DatabaseSource {
+    return DatabaseSource.fromEndpoint({
+      engine,
+      host,
+      port,
+      dbname,
+      tls: tls === 'disable' ? Tls.disable() : Tls.verifyFull(typeof tls === 'object' ? tls : {}),
+      adminSecret: admin && this.secret(admin.secret, admin.kmsKeyArn),
+      securityGroups: securityGroupIds?.map((id) => this.group(id)),
+    });
+  }
+
+  private addUser(database: Database, key: string, user: UserConfig): void {
+    const { username, create, onDrift, password, rotateWhenChanged, checkEvery, timeZone } = user;
+    const credential = database.addUser(key, {
+      username,
+      create,
+      onDrift,
+      password,
+      rotateWhenChanged,
+      secret: user.secret === undefined ? undefined : this.secret(user.secret, user.kmsKeyArn),
+      schedule: RotationTiming.expression(user.schedule ?? DEFAULT_SCHEDULE, {
+        timeZone,
+        window: durationOf(user.window),
+      }),
+      checkEvery: checkEvery === 'never' ? checkEvery : durationOf(checkEvery),
+    });
+    new CfnOutput(credential, 'SecretArn', {
+      value: credential.secret.secretArn,
+      description: credential.credentialId,
+    });
+  }
+
+  private secret(id: string, keyArn: string | undefined): ISecret {
+    const isComplete = SECRET_ARN.test(id) && /-[A-Za-z0-9]{6}$/.test(id);
+    const arn = isComplete
+      ? { secretCompleteArn: id }
+      : { secretPartialArn: SECRET_ARN.test(id) ? id : secretArn(this, id) };
+    return Secret.fromSecretAttributes(this.imports, `Secret${this.imports.node.children.length}`, {
+      ...arn,
+      encryptionKey: this.key(keyArn),
+    });
+  }
+
+  private key(arn: string | undefined) {
+    return arn === undefined ? undefined : Key.fromKeyArn(this.imports, `Key${this.imports.node.children.length}`, arn);
+  }
+
+  private group(id: string): ec2.ISecurityGroup {
+    const known = this.imports.node.tryFindChild(id) as ec2.ISecurityGroup | undefined;
+    return known ?? ec2.SecurityGroup.fromSecurityGroupId(this.imports, id, id);
+  }
+}
+
+function durationOf(text: string | undefined): Duration | undefined {
+  return text === undefined ? undefined : Duration.millis(parseDuration(text));
+}

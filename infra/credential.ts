@@ -1,0 +1,202 @@
+import { Annotations, CustomResource, Duration, RemovalPolicy, Stack, Token } from 'aws-cdk-lib';
+import type { Grant, IGrantable } from 'aws-cdk-lib/aws-iam';
+import { Secret, type CfnSecret, type ISecret } from 'aws-cdk-lib/aws-secretsmanager';
+import type { Construct } from 'constructs';
+import type { Definition } from '../shared/schema/definition.js';
+import { HOUR } from '../shared/schema/duration.js';
+import * as field from '../shared/schema/fields.js';
+import type { Job } from '../shared/schema/job.js';
+import * as names from '../shared/schema/names.js';
+import { DEFAULT_SCHEDULE, MANUAL, nextDue, type Schedule } from '../shared/schema/schedule.js';
+import { acknowledge } from './acknowledge.js';
+import type { Database } from './database.js';
+import { checkProp, Misuse } from './misuse.js';
+import { ReadySecret } from './ready-secret.js';
+import { RotationTiming } from './rotation-timing.js';
+import { secretId } from './secret-access.js';
+import { Strategy } from './strategy.js';
+import { EventSource } from './subscription.js';
+
+export interface CredentialOptions {
+  /** @default - the key */
+  readonly username?: string;
+  /**
+   * Create the user if it is missing. Needs an admin.
+   * @default false
+   */
+  readonly create?: boolean;
+  /**
+   * An existing secret. If it logs in, it is adopted without a rotation.
+   * @default - a new secret; an existing user then gets a new password on the first deploy
+   */
+  readonly secret?: ISecret;
+  /** @default Strategy.inPlace() */
+  readonly strategy?: Strategy;
+  /** @default RotationTiming.rate(Duration.days(30)) */
+  readonly schedule?: RotationTiming;
+  /**
+   * How often to log in with the stored password, to find drift.
+   * @default Duration.hours(1)
+   */
+  readonly checkEvery?: Duration | 'never';
+  /**
+   * What to do when the database refuses the stored password. `repair` needs an admin.
+   * @default - `repair` with `create`, else `report`
+   */
+  readonly onDrift?: 'repair' | 'report';
+  /**
+   * `length` is from 12 to 128.
+   * @default - 32 characters that need no escaping in a URI or a shell
+   */
+  readonly password?: { readonly length?: number };
+  /**
+   * A deploy in which any of these values differs rotates once, before whatever uses the secret is updated.
+   * @default - none
+   */
+  readonly rotateWhenChanged?: Readonly<Record<string, string>>;
+}
+
+export interface CredentialProps extends CredentialOptions {
+  readonly database: Database;
+  /**
+   * The second half of its id.
+   * @default - the construct's id
+   */
+  readonly key?: string;
+}
+
+/** One database user and its secret. It may be in any stack. Removing it keeps both. */
+export class Credential extends EventSource {
+  /** `<database key>/<user key>` */
+  readonly credentialId: string;
+  readonly database: Database;
+  /** Whatever uses it is deployed after the credential works. */
+  readonly secret: ISecret;
+  /** The version that was current when this resource was last deployed. */
+  readonly versionId: string;
+
+  constructor(scope: Construct, id: string, props: CredentialProps) {
+    super(scope, id);
+    const { database, key = id } = props;
+    if (!names.KEY_PATTERN.test(key)) throw new Misuse(this, `"${key}" is not a valid key; ${names.KEY_RULE}.`);
+    if (key === names.MASTER_KEY)
+      throw new Misuse(this, `the key "${key}" is reserved; use another, and set username.`);
+    this.credentialId = `${database.key}/${key}`;
+    this.database = database;
+    const { service, access } = database.rotator._parts;
+    if (Stack.of(this).environment !== Stack.of(service).environment) {
+      throw new Misuse(
+        this,
+        "a credential must be in its rotator's account and Region; give both stacks the same env.",
+      );
+    }
+
+    const real = props.secret ?? this.newSecret();
+    const definition = this.define(props, key, real);
+    const resource = new CustomResource(this, 'Resource', {
+      resourceType: names.CREDENTIAL_RESOURCE_TYPE,
+      serviceToken: service.resource.function.functionArn,
+      serviceTimeout: Duration.seconds(names.DEPLOY_TIMEOUT_SECONDS),
+      properties: { Definition: definition },
+    });
+    const rights = props.secret ? access.grant(this, real, props.create ? 'create' : 'rotate') : [];
+    resource.node.addDependency(...service.ready, ...database._ready, ...rights);
+
+    if (definition.schedule.expression !== MANUAL) {
+      const input: Job = { cause: 'schedule', credential: this.credentialId };
+      const target = { arn: service.jobQueue.queueArn, input, description: `Rotates ${this.credentialId}` };
+      service.timers.add(this, 'Schedule', definition.schedule, target).node.addDependency(resource);
+    }
+    this.versionId = resource.getAttString(names.CREDENTIAL_ATTRIBUTE.versionId);
+    this.secret = new ReadySecret(this, 'Ready', {
+      real,
+      encryptionKey: real.encryptionKey ?? database.rotator.encryptionKey,
+      secretArn: resource.getAttString(names.CREDENTIAL_ATTRIBUTE.secretArn),
+      secretName: resource.getAttString(names.CREDENTIAL_ATTRIBUTE.secretName),
+    });
+  }
+
+  /** Lets the grantee read the secret, and decrypt it through Secrets Manager. */
+  grantRead(grantee: IGrantable): Grant {
+    return this.secret.grantRead(grantee);
+  }
+
+  protected get events() {
+    const { eventBus, deploymentName } = this.database.rotator;
+    return { bus: eventBus, filter: { deployment: deploymentName, credential: this.credentialId } };
+  }
+
+  /** Empty and unnamed, so that no deploy ever writes a password or collides with a retained secret. */
+  private newSecret(): Secret {
+    const { encryptionKey, deploymentName } = this.database.rotator;
+    const description = `${this.credentialId}, rotated by Keyturn`;
+    const secret = new Secret(this, 'Secret', { description, encryptionKey, removalPolicy: RemovalPolicy.RETAIN });
+    const resource = secret.node.defaultChild as CfnSecret;
+    resource.generateSecretString = undefined;
+    // Above the priority of the app's own tag aspects, which could otherwise remove it.
+    resource.tags.setTag(names.DEPLOYMENT_TAG, deploymentName, 1000);
+    acknowledge(secret, 'SMG4', 'Keyturn rotates it.');
+    return secret;
+  }
+
+  private define(props: CredentialProps, key: string, real: ISecret): Definition {
+    const { username = key, create = false, checkEvery = Duration.hours(1), rotateWhenChanged } = props;
+    const { onDrift = create ? 'repair' : 'report', strategy = Strategy.inPlace() } = props;
+    const { schedule } = props.schedule ?? RotationTiming.expression(DEFAULT_SCHEDULE);
+    const { place, options } = this.database.source;
+    const secret = secretId(this, real);
+    const admin = options.adminSecret && secretId(this, options.adminSecret);
+    const definition: Definition = {
+      id: this.credentialId,
+      // The admin, declared as a user too, changes its own password.
+      database: { ...place, adminSecret: admin === secret ? undefined : admin },
+      username,
+      create,
+      secret,
+      strategy: strategy.name,
+      schedule,
+      checkEverySeconds: checkEvery === 'never' ? undefined : checkEvery.toSeconds(),
+      onDrift,
+      passwordLength: props.password?.length ?? field.PASSWORD_LENGTH.default,
+      rotateWhenChanged,
+    };
+    this.check(definition);
+    return definition;
+  }
+
+  private check({ id, username, secret, database, create, onDrift, ...rest }: Definition): void {
+    checkProp(this, 'username', username, field.sqlName);
+    checkProp(this, 'password.length', rest.passwordLength, field.passwordLength);
+    checkProp(this, 'onDrift', onDrift, field.onDrift);
+    checkProp(this, 'checkEvery, in seconds,', rest.checkEverySeconds, field.checkEverySeconds);
+    if (!database.adminSecret && (create || onDrift === 'repair')) {
+      const need = create ? 'create' : "onDrift: 'repair'";
+      throw new Misuse(this, `${need} needs an admin other than this user; give the database's source an adminSecret.`);
+    }
+    if (!database.adminSecret && this.node.tryFindChild('Secret')) {
+      throw new Misuse(
+        this,
+        'without an admin, a user needs its working password: set secret to one that holds it, or declare an admin.',
+      );
+    }
+    const { rotator } = this.database;
+    rotator._claim(this, `the credential ${id}`, 'Give this one another key.');
+    rotator._claim(this, `the secret ${secret}`, 'Each credential needs a secret of its own.');
+    rotator._claim(
+      this,
+      `the user "${username}" at ${database.host}:${database.port}`,
+      'A user has one password for all databases on a server, so declare it once.',
+    );
+    if (isFrequent(rest.schedule)) {
+      const warning =
+        'Secrets Manager keeps 100 versions a day, so Keyturn makes at most 50 scheduled rotations a day.';
+      Annotations.of(this).addWarningV2('keyturn:frequentSchedule', `${warning} Use a schedule of 30 minutes or more.`);
+    }
+  }
+}
+
+function isFrequent(schedule: Schedule): boolean {
+  if (Object.values(schedule).some((part) => Token.isUnresolved(part))) return false;
+  const first = nextDue(schedule, 0);
+  return first !== undefined && (nextDue(schedule, first) ?? Infinity) - first < HOUR / 2;
+}

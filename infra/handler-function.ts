@@ -1,0 +1,57 @@
+import { fileURLToPath } from 'node:url';
+import { RemovalPolicy } from 'aws-cdk-lib';
+import * as iam from 'aws-cdk-lib/aws-iam';
+import * as lambda from 'aws-cdk-lib/aws-lambda';
+import { LogGroup, type RetentionDays } from 'aws-cdk-lib/aws-logs';
+import { Construct } from 'constructs';
+import { acknowledge } from './acknowledge.js';
+
+/** `infra/` and the built `dist/index.js` are both one folder below the package's root. */
+const BUNDLES = new URL('../dist/handlers/', import.meta.url);
+
+const NETWORK_ACTIONS = [
+  'ec2:CreateNetworkInterface',
+  'ec2:DescribeNetworkInterfaces',
+  'ec2:DescribeSubnets',
+  'ec2:DeleteNetworkInterface',
+  'ec2:AssignPrivateIpAddresses',
+  'ec2:UnassignPrivateIpAddresses',
+];
+
+export interface HandlerFunctionProps extends lambda.FunctionOptions {
+  readonly bundle: 'worker' | 'dispatch' | 'resource';
+  readonly retention: RetentionDays;
+}
+
+/** A bundled handler, with a role that starts with nothing but its own log group. */
+export class HandlerFunction extends Construct {
+  readonly function: lambda.Function;
+  readonly role: iam.Role;
+  readonly logGroup: LogGroup;
+
+  constructor(scope: Construct, id: string, { bundle, retention, ...options }: HandlerFunctionProps) {
+    super(scope, id);
+    this.logGroup = new LogGroup(this, 'Logs', { retention, removalPolicy: RemovalPolicy.RETAIN });
+    this.role = new iam.Role(this, 'Role', { assumedBy: new iam.ServicePrincipal('lambda.amazonaws.com') });
+    this.logGroup.grantWrite(this.role);
+    if (options.vpc) {
+      this.allow(NETWORK_ACTIONS, ['*']);
+      acknowledge(this.role, 'IAM5[Resource::*]', 'Lambda requires these network actions on all resources.');
+    }
+    this.function = new lambda.Function(this, 'Function', {
+      runtime: lambda.Runtime.NODEJS_24_X,
+      architecture: lambda.Architecture.ARM_64,
+      code: lambda.Code.fromAsset(fileURLToPath(new URL(bundle, BUNDLES))),
+      handler: 'index.handler',
+      memorySize: 256,
+      role: this.role,
+      logGroup: this.logGroup,
+      ...options,
+    });
+    acknowledge(this.function, 'L1', 'The bundles are tested on this runtime.');
+  }
+
+  allow(actions: string[], resources: string[], conditions?: iam.Conditions): void {
+    this.role.addToPrincipalPolicy(new iam.PolicyStatement({ actions, resources, conditions }));
+  }
+}

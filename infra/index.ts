@@ -1,0 +1,17 @@
+export { Rotator, type RotatorProps } from './rotator.js';
+export { Database, type DatabaseOptions, type DatabaseProps } from './database.js';
+export { DatabaseSource, type EndpointOptions, type SourceOptions } from './database-source.js';
+export { Credential, type CredentialOptions, type CredentialProps } from './credential.js';
+export { RotationTiming, type CronTimingOptions } from './rotation-timing.js';
+export { Strategy } from './strategy.js';
+export { Tls, type VerifyOptions } from './tls.js';
+export { EventPatterns, type EventFilter, type SubscriptionOptions } from './subscription.js';
+export type { FailureCode } from '../shared/schema/errors.js';
+export type {
+  CredentialChangedDetail,
+  DriftDetectedDetail,
+  KeyturnEvent,
+  Reason,
+  RotationFailedDetail,
+  RotationRequestedDetail,
+} from '../shared/schema/events.js';

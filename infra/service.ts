@@ -1,0 +1,172 @@
+import { Duration, Stack } from 'aws-cdk-lib';
+import type { Table } from 'aws-cdk-lib/aws-dynamodb';
+import { EventBus, Rule, type IEventBus, type RuleProps } from 'aws-cdk-lib/aws-events';
+import { LambdaFunction } from 'aws-cdk-lib/aws-events-targets';
+import type { IKey } from 'aws-cdk-lib/aws-kms';
+import { SqsEventSource } from 'aws-cdk-lib/aws-lambda-event-sources';
+import type { RetentionDays } from 'aws-cdk-lib/aws-logs';
+import { Queue, QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
+import { Construct, type IDependable } from 'constructs';
+import { DETAIL_TYPE, ENV, LABEL_EVENT, LEDGER, SWEEP_INPUT } from '../shared/schema/names.js';
+import { acknowledge } from './acknowledge.js';
+import { HandlerFunction } from './handler-function.js';
+import { ledgerTable } from './ledger-table.js';
+import type { Network } from './network.js';
+import { Timers } from './timers.js';
+
+export interface ServiceProps {
+  readonly deployment: string;
+  readonly network: Network | undefined;
+  readonly encryptionKey: IKey | undefined;
+  readonly eventBus: IEventBus | undefined;
+  readonly logRetention: RetentionDays;
+  readonly maxConcurrency: number;
+}
+
+/** Also the longest lease. */
+const TIMEOUT = Duration.seconds(60);
+const VISIBILITY = Duration.seconds(90);
+/** A job comes again while its credential is busy or the ledger is down, with growing pauses: about three hours. */
+const MOST_RECEIVES = 40;
+
+/** The queues, the ledger, the buses and the three functions, wired together. It refers to no credential. */
+export class Service extends Construct {
+  readonly deployment: string;
+  readonly ledger: Table;
+  readonly jobQueue: Queue;
+  readonly deadLetterQueue: Queue;
+  readonly requestBus: IEventBus;
+  readonly eventBus: IEventBus;
+  readonly worker: HandlerFunction;
+  readonly dispatch: HandlerFunction;
+  readonly resource: HandlerFunction;
+  readonly timers: Timers;
+  /** Done when a job would be carried out and answered. */
+  readonly ready: IDependable[];
+
+  constructor(
+    scope: Construct,
+    id: string,
+    private readonly props: ServiceProps,
+  ) {
+    super(scope, id);
+    this.deployment = props.deployment;
+    this.ledger = ledgerTable(this, props.encryptionKey);
+    this.deadLetterQueue = this.queue('DeadLetters', { retentionPeriod: Duration.days(14) });
+    this.jobQueue = this.queue('Jobs', {
+      deadLetterQueue: { queue: this.deadLetterQueue, maxReceiveCount: MOST_RECEIVES },
+    });
+    this.requestBus = new EventBus(this, 'Bus');
+    this.eventBus = props.eventBus ?? this.requestBus;
+
+    this.worker = this.addWorker();
+    this.dispatch = this.addDispatch();
+    this.resource = this.addResource();
+    this.listen();
+    this.timers = new Timers(this, 'Timers', {
+      jobQueue: this.jobQueue,
+      deadLetterQueue: this.deadLetterQueue,
+      dispatchArn: this.dispatch.function.functionArn,
+    });
+    const target = {
+      arn: this.dispatch.function.functionArn,
+      input: SWEEP_INPUT,
+      description: 'Finds whatever is due',
+    };
+    const sweep = this.timers.add(this, 'Sweep', { expression: 'rate(1 minute)' }, target);
+    this.ready = [this.worker.function, this.resource.function, sweep, ...(props.network?.ready ?? [])];
+  }
+
+  /** Sends the events that match to the dispatcher. */
+  dispatchOn(id: string, rule: RuleProps): void {
+    const target = new LambdaFunction(this.dispatch.function, { deadLetterQueue: this.deadLetterQueue });
+    new Rule(this, id, { ...rule, targets: [target] });
+  }
+
+  private listen(): void {
+    this.dispatchOn('Requests', { eventBus: this.requestBus, eventPattern: { detailType: [DETAIL_TYPE.requested] } });
+    this.dispatchOn('Labels', {
+      eventPattern: {
+        source: [LABEL_EVENT.source],
+        detailType: [LABEL_EVENT.detailType],
+        detail: { labelUpdated: ['AWSCURRENT'] },
+      },
+    });
+  }
+
+  private addWorker(): HandlerFunction {
+    const { network, encryptionKey, maxConcurrency } = this.props;
+    const worker = this.handler('Worker', {
+      bundle: 'worker',
+      description: 'Changes, verifies and announces database passwords',
+      memorySize: 512,
+      ...(network && { vpc: network.vpc, vpcSubnets: network.subnets, securityGroups: network.securityGroups }),
+    });
+    if (encryptionKey) worker.function.addEnvironment(ENV.secretKeyArn, encryptionKey.keyArn);
+    worker.allow(['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:UpdateItem'], [this.ledger.tableArn]);
+    worker.allow(['events:PutEvents'], [this.eventBus.eventBusArn]);
+    worker.function.addEventSource(
+      new SqsEventSource(this.jobQueue, { batchSize: 5, maxConcurrency, reportBatchItemFailures: true }),
+    );
+    return worker;
+  }
+
+  private addDispatch(): HandlerFunction {
+    const dispatch = this.handler('Dispatch', {
+      bundle: 'dispatch',
+      description: 'Turns events and the sweep into jobs',
+      deadLetterQueue: this.deadLetterQueue,
+    });
+    const indexes = [LEDGER.wake, LEDGER.overdue, LEDGER.secret].map(
+      ({ index }) => `${this.ledger.tableArn}/index/${index}`,
+    );
+    dispatch.allow(['dynamodb:Query'], indexes);
+    dispatch.allow(['sqs:SendMessage'], [this.jobQueue.queueArn]);
+    dispatch.allow(['events:PutEvents'], [this.eventBus.eventBusArn]);
+    return dispatch;
+  }
+
+  private addResource(): HandlerFunction {
+    const replies = this.queue('Replies', { retentionPeriod: Duration.hours(2) });
+    acknowledge(replies, 'SQS3', 'A message here is worthless once CloudFormation has stopped waiting.');
+    const resource = this.handler('Deploy', {
+      bundle: 'resource',
+      description: 'Answers CloudFormation when a credential works',
+    });
+    resource.function.addEnvironment(ENV.replyQueueUrl, replies.queueUrl);
+    resource.allow(['dynamodb:GetItem', 'dynamodb:UpdateItem'], [this.ledger.tableArn]);
+    resource.allow(['sqs:SendMessage'], [this.jobQueue.queueArn, replies.queueArn]);
+    resource.allow(['events:DescribeEventBus'], [this.eventBus.eventBusArn]);
+    resource.function.addEventSource(new SqsEventSource(replies, { batchSize: 10, reportBatchItemFailures: true }));
+    return resource;
+  }
+
+  private handler(
+    id: string,
+    options: Omit<ConstructorParameters<typeof HandlerFunction>[2], 'retention'>,
+  ): HandlerFunction {
+    const handler = new HandlerFunction(this, id, {
+      retention: this.props.logRetention,
+      timeout: TIMEOUT,
+      environment: {
+        [ENV.deployment]: this.deployment,
+        [ENV.ledgerTable]: this.ledger.tableName,
+        [ENV.jobQueueUrl]: this.jobQueue.queueUrl,
+        [ENV.eventBusArn]: this.eventBus.eventBusArn,
+      },
+      ...options,
+    });
+    const via = { StringEquals: { 'kms:ViaService': `dynamodb.${Stack.of(this).region}.amazonaws.com` } };
+    if (this.props.encryptionKey) handler.allow(['kms:Decrypt'], [this.props.encryptionKey.keyArn], via);
+    return handler;
+  }
+
+  private queue(id: string, props: QueueProps): Queue {
+    return new Queue(this, id, {
+      encryption: QueueEncryption.SQS_MANAGED,
+      enforceSSL: true,
+      visibilityTimeout: VISIBILITY,
+      ...props,
+    });
+  }
+}

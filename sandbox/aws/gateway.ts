@@ -1,0 +1,73 @@
+import type { IncomingMessage } from 'node:http';
+import type { Instance } from '../lambda/instance.js';
+import type { Iam } from './iam.js';
+import { ServiceError, type Input, type Service } from './service.js';
+
+export interface Call {
+  /** As in IAM: `secretsmanager`, `dynamodb`, `events`, `sqs`. */
+  readonly service: string;
+  readonly action: string;
+  readonly input: Input;
+  /** Absent for a developer's own calls, which IAM does not check. */
+  readonly caller: Instance | undefined;
+}
+
+/** Stands between a call and its effect. It may throw a `ServiceError`, answer by itself, or kill the caller. */
+export type Interceptor = (call: Call, proceed: () => Promise<unknown>) => unknown;
+
+export interface Reply {
+  readonly status: number;
+  readonly type: string;
+  readonly body: string;
+}
+
+/** Takes the SDK's requests to the stand-ins. The access key says which function is calling. */
+export class Gateway {
+  readonly interceptors = new Set<Interceptor>();
+
+  constructor(
+    private readonly services: Record<string, Service>,
+    private readonly iam: Iam,
+    private readonly callerOf: (accessKeyId: string) => Instance | undefined,
+  ) {}
+
+  async handle({ headers }: IncomingMessage, body: string): Promise<Reply> {
+    const [accessKeyId = '', , , service = ''] =
+      /Credential=([^,]+)/.exec(headers.authorization ?? '')?.[1]?.split('/') ?? [];
+    const type = headers['content-type'] ?? 'application/json';
+    try {
+      const action = String(headers['x-amz-target']).split('.').at(-1) ?? '';
+      if (!Object.hasOwn(this.services, service) || !type.includes('json')) {
+        throw new ServiceError(
+          'UnknownOperationException',
+          `The sandbox serves only: ${Object.keys(this.services).join(', ')}.`,
+        );
+      }
+      const output = await this.call({
+        service,
+        action,
+        input: JSON.parse(body) as Input,
+        caller: this.callerOf(accessKeyId),
+      });
+      return { status: 200, type, body: JSON.stringify(output ?? {}) };
+    } catch (error) {
+      if (!(error instanceof ServiceError)) throw error;
+      return { status: error.status, type, body: JSON.stringify({ __type: error.code, message: error.message }) };
+    }
+  }
+
+  private call(call: Call): Promise<unknown> {
+    const perform = async () => {
+      const service = this.services[call.service];
+      if (service && call.caller)
+        await this.iam.require(call.caller.settings.role, service.permissions(call.action, call.input));
+      return service?.call(call.action, call.input);
+    };
+    let proceed = perform;
+    for (const interceptor of [...this.interceptors].reverse()) {
+      const next = proceed;
+      proceed = async () => await interceptor(call, next);
+    }
+    return proceed();
+  }
+}

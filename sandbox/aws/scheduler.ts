@@ -1,0 +1,60 @@
+import { MINUTE } from '../../shared/schema/duration.js';
+import { nextDue, scheduleProblem, type Schedule } from '../../shared/schema/schedule.js';
+import type { Time, Timed } from '../time.js';
+import { ServiceError } from './service.js';
+
+export interface ScheduleTarget {
+  readonly Arn: string;
+  readonly RoleArn: string;
+  readonly Input: string;
+}
+
+export interface Timer {
+  readonly schedule: Schedule;
+  readonly target: ScheduleTarget;
+  readonly createdAt: number;
+  firesAt: number | undefined;
+  /** Set to have the schedule's firings lost. */
+  muted: boolean;
+}
+
+/** EventBridge Scheduler. After a jump in time, a schedule fires once for all that it missed. */
+export class Scheduler implements Timed {
+  readonly timers = new Map<string, Timer>();
+
+  constructor(
+    private readonly time: Time,
+    private readonly deliver: (target: ScheduleTarget) => Promise<void>,
+  ) {
+    time.watch(this);
+  }
+
+  put(name: string, schedule: Schedule, target: ScheduleTarget): void {
+    const problem = scheduleProblem(schedule);
+    if (problem) throw new ServiceError('ValidationException', problem);
+    const timer: Timer = { schedule, target, createdAt: this.time.now(), firesAt: undefined, muted: false };
+    // A rate fires at once, on update too.
+    timer.firesAt = schedule.expression.startsWith('rate') ? timer.createdAt : this.after(timer, timer.createdAt);
+    this.timers.set(name, timer);
+  }
+
+  tick(): void {
+    for (const timer of this.timers.values()) {
+      if (timer.firesAt === undefined || timer.firesAt > this.time.now()) continue;
+      timer.firesAt = this.after(timer, this.time.now());
+      if (!timer.muted) void this.time.track(this.deliver(timer.target));
+    }
+  }
+
+  nextAt(): number {
+    return Math.min(
+      ...[...this.timers.values()].map(({ firesAt, muted }) => (muted ? undefined : firesAt) ?? Infinity),
+    );
+  }
+
+  /** At the very end of a window, which is the least convenient moment. */
+  private after({ schedule, createdAt }: Timer, time: number): number | undefined {
+    const due = nextDue(schedule, time, createdAt);
+    return due === undefined ? undefined : due + (schedule.windowMinutes ?? 0) * MINUTE;
+  }
+}

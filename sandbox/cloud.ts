@@ -1,0 +1,72 @@
+import type { Target } from '@aws-sdk/client-eventbridge';
+import { messageOf } from '../shared/schema/errors.js';
+import type { DynamoDb } from './aws/dynamodb.js';
+import { EventBridge, type BusEvent, type Rule } from './aws/eventbridge.js';
+import { Gateway } from './aws/gateway.js';
+import { Iam, type PolicyEvaluator } from './aws/iam.js';
+import { Scheduler, type ScheduleTarget } from './aws/scheduler.js';
+import { SecretsManager } from './aws/secrets-manager.js';
+import { Sqs } from './aws/sqs.js';
+import type { Host } from './lambda/instance.js';
+import { Lambda } from './lambda/lambda.js';
+
+/** The stand-ins, and the deliveries between them. */
+export class Cloud {
+  readonly iam: Iam;
+  readonly sqs: Sqs;
+  readonly events: EventBridge;
+  readonly secrets: SecretsManager;
+  readonly lambda: Lambda;
+  readonly scheduler: Scheduler;
+  readonly gateway: Gateway;
+
+  constructor(
+    readonly host: Host,
+    readonly dynamoDb: DynamoDb,
+    evaluate: PolicyEvaluator | undefined,
+  ) {
+    const { time } = host;
+    this.iam = new Iam(evaluate);
+    this.sqs = new Sqs(time, () => host.endpoint());
+    this.events = new EventBridge(time, (rule, target, event) => this.logged(this.toRuleTarget(rule, target, event)));
+    this.secrets = new SecretsManager(time, this.events);
+    this.scheduler = new Scheduler(time, (target) => this.logged(this.toScheduleTarget(target)));
+    this.lambda = new Lambda(host, (arn, body) => this.sqs.queues.get(arn.split(':').at(-1) ?? '')?.send(body));
+    const services = { secretsmanager: this.secrets, dynamodb: dynamoDb, events: this.events, sqs: this.sqs };
+    this.gateway = new Gateway(services, this.iam, (key) =>
+      this.lambda.instances.find(({ accessKeyId }) => accessKeyId === key),
+    );
+  }
+
+  private async toRuleTarget(rule: Rule, { Arn = '', RoleArn }: Target, event: BusEvent): Promise<void> {
+    await this.deliver(RoleArn ?? 'events.amazonaws.com', Arn, event, { 'aws:SourceArn': rule.arn });
+  }
+
+  private async toScheduleTarget({ Arn, RoleArn, Input }: ScheduleTarget): Promise<void> {
+    await this.deliver(RoleArn, Arn, JSON.parse(Input), {});
+  }
+
+  private async deliver(
+    principal: string,
+    arn: string,
+    payload: unknown,
+    context: Record<string, string>,
+  ): Promise<void> {
+    const service = arn.split(':')[2];
+    const action =
+      service === 'sqs' ? 'sqs:SendMessage' : service === 'lambda' ? 'lambda:InvokeFunction' : 'events:PutEvents';
+    await this.iam.require(principal, [{ action, resource: arn, context }]);
+    if (service === 'sqs') this.sqs.get(arn).send(JSON.stringify(payload));
+    else if (service === 'lambda') this.lambda.invokeAsync(arn, payload);
+    else this.events.route(arn, payload as BusEvent);
+  }
+
+  private logged(delivery: Promise<void>): Promise<void> {
+    return delivery.catch((error: unknown) => {
+      this.host.log(
+        'sandbox',
+        JSON.stringify({ level: 'ERROR', message: 'A delivery failed', error: messageOf(error) }),
+      );
+    });
+  }
+}

@@ -1,0 +1,131 @@
+import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf } from '../../shared/schema/errors.js';
+import type { Input } from '../aws/service.js';
+import type { Cloud } from '../cloud.js';
+import type { CustomResources } from './custom-resources.js';
+import { references, resolve, type Scope } from './intrinsics.js';
+import { RESOURCE_TYPES, type Deployed } from './resource-types.js';
+
+export interface Template {
+  readonly Resources?: Record<string, Declared>;
+  readonly Outputs?: Record<string, { Value: unknown; Export?: { Name: string } }>;
+}
+
+interface Declared {
+  readonly Type: string;
+  readonly Properties?: Input;
+  readonly DependsOn?: string | string[];
+  readonly DeletionPolicy?: string;
+}
+
+export interface Resource extends Deployed {
+  readonly logicalId: string;
+  readonly declared: Declared;
+  readonly name: string;
+  readonly properties: Input;
+}
+
+export class DeployFailed extends Error {}
+
+/** One stack: creates and updates in dependency order, deletes last, and rolls back as CloudFormation does. */
+export class DeployedStack {
+  /** In the order of their creation or last update. */
+  readonly resources = new Map<string, Resource>();
+  readonly outputs: Record<string, string> = {};
+  readonly exports: Record<string, string> = {};
+  private last: { template: Template; assembly: string } = { template: {}, assembly: '' };
+  private readonly replaced: Resource[] = [];
+  private readonly scope: Scope;
+
+  constructor(
+    readonly name: string,
+    private readonly cloud: Cloud,
+    private readonly custom: CustomResources,
+    others: Pick<Scope, 'exported' | 'output'>,
+  ) {
+    this.scope = { ...others, stackName: name, resource: (id) => this.resources.get(id) };
+  }
+
+  async deploy(template: Template, assembly: string): Promise<void> {
+    try {
+      await this.apply(template, assembly);
+      this.last = { template, assembly };
+    } catch (error) {
+      await this.apply(this.last.template, this.last.assembly);
+      throw new DeployFailed(`${this.name} was rolled back: ${messageOf(error)}`);
+    } finally {
+      await this.cleanUp();
+    }
+    for (const [name, { Value, Export }] of Object.entries(template.Outputs ?? {})) {
+      const value = (this.outputs[name] = String(resolve(Value, this.scope)));
+      if (Export) this.exports[Export.Name] = value;
+    }
+  }
+
+  private async apply({ Resources = {} }: Template, assembly: string): Promise<void> {
+    const started = new Map<string, Promise<void>>();
+    const start = (id: string, path: string[] = []): Promise<void> => {
+      const declared = Resources[id];
+      if (path.includes(id))
+        return Promise.reject(new Error(`Circular dependency between resources: ${path.join(', ')}`));
+      if (!declared) return Promise.reject(new Error(`Unresolved resource dependency: ${id}`));
+      const needs = [...[declared.DependsOn ?? []].flat(), ...references(declared.Properties)];
+      const work =
+        started.get(id) ??
+        Promise.all(needs.map((need) => start(need, [...path, id]))).then(() => this.put(id, declared, assembly));
+      started.set(id, work);
+      return work;
+    };
+    const results = await Promise.allSettled(Object.keys(Resources).map((id) => start(id)));
+    const failure = results.find((result) => result.status === 'rejected');
+    if (failure) throw failure.reason;
+  }
+
+  private async put(logicalId: string, declared: Declared, assembly: string): Promise<void> {
+    const properties = resolve(declared.Properties ?? {}, this.scope) as Input;
+    const old = this.resources.get(logicalId);
+    const record = (deployed: Deployed, name: string) => {
+      this.resources.delete(logicalId);
+      this.resources.set(logicalId, { ...deployed, logicalId, declared, name, properties });
+    };
+    if (old && isDeepStrictEqual(old.properties, properties)) return record(old, old.name);
+
+    const { Type: type } = declared;
+    if (!type.startsWith('Custom::')) {
+      const put = RESOURCE_TYPES[type];
+      if (!put) throw new Error(`${logicalId}: the sandbox does not know ${type}.`);
+      const name = old?.name ?? `${this.name}-${logicalId.slice(0, 40)}-${randomBytes(4).toString('hex')}`;
+      const placement = { cloud: this.cloud, name, assembly, isUpdate: old !== undefined };
+      return record(await this.cloud.host.time.track(Promise.resolve(put(properties as never, placement))), name);
+    }
+
+    const about = { stackName: this.name, ResourceType: type, LogicalResourceId: logicalId, properties };
+    const change = {
+      RequestType: old ? 'Update' : 'Create',
+      PhysicalResourceId: old?.ref,
+      oldProperties: old?.properties,
+    } as const;
+    const { Status, Reason, Data, PhysicalResourceId } = await this.custom.send({ ...about, ...change });
+    const remove = async () => {
+      const reply = await this.custom.send({ ...about, RequestType: 'Delete', PhysicalResourceId });
+      if (reply.Status !== 'SUCCESS') throw new DeployFailed(`${logicalId} could not be deleted: ${reply.Reason}`);
+    };
+    if (old && old.ref !== PhysicalResourceId) this.replaced.push(old);
+    // Recorded even on failure: a failed Create is followed by a Delete, and a failed Update by the reverse Update.
+    record({ ref: PhysicalResourceId, attributes: Data, remove }, logicalId);
+    if (Status !== 'SUCCESS') throw new Error(`${logicalId}: ${Reason}`);
+  }
+
+  private async cleanUp(): Promise<void> {
+    const wanted = this.last.template.Resources ?? {};
+    for (const old of this.replaced.splice(0)) {
+      if (this.resources.get(old.logicalId)?.ref !== old.ref) await old.remove?.();
+    }
+    for (const resource of [...this.resources.values()].reverse()) {
+      if (resource.logicalId in wanted) continue;
+      if (!resource.declared.DeletionPolicy?.startsWith('Retain')) await resource.remove?.();
+      this.resources.delete(resource.logicalId);
+    }
+  }
+}

@@ -1,0 +1,50 @@
+import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { SqsQueue } from 'aws-cdk-lib/aws-events-targets';
+import { Queue } from 'aws-cdk-lib/aws-sqs';
+import { ConfigStack } from '../../infra/config-stack.js';
+import type { KeyturnEvent } from '../../shared/schema/events.js';
+import type { Scenario } from '../local-example.js';
+import type { Login, Postgres } from '../programs/postgres.js';
+import type { Sandbox } from '../sandbox.js';
+
+/** What the scenes share: they act as a user would, and say what they saw. */
+export class Stage {
+  constructor(
+    readonly sandbox: Sandbox,
+    readonly postgres: Postgres,
+  ) {}
+
+  say(heading: string): void {
+    console.log(`\n${heading}`);
+  }
+
+  check(holds: boolean, claim: string): void {
+    if (!holds) throw new Error(`  FAILED  ${claim}`);
+    console.log(`  ok  ${claim}`);
+  }
+
+  /** Deploys the config with a queue that subscribes to its events. */
+  async deploy({ config, secrets }: Scenario): Promise<void> {
+    for (const [name, value] of Object.entries(secrets)) this.sandbox.cloud.secrets.create(name, JSON.stringify(value));
+    await this.sandbox.deploy((app) => {
+      const stack = new ConfigStack(app, config);
+      const target = new SqsQueue(new Queue(stack, 'Subscriber'));
+      stack.rotator.onChanged('Changes', { target });
+      stack.rotator.onDrift('Drift', { target });
+    });
+    await this.sandbox.settle();
+  }
+
+  /** The events that reached a subscriber since the last call. */
+  heard(): KeyturnEvent[] {
+    const queues = [...this.sandbox.cloud.sqs.queues.values()].filter(({ name }) => name.includes('Subscriber'));
+    return queues.flatMap((queue) => queue.messages.splice(0)).map(({ body }) => JSON.parse(body) as KeyturnEvent);
+  }
+
+  async read(secret: string): Promise<Login & { versionId: string }> {
+    const client = new SecretsManagerClient(this.sandbox.clientConfig);
+    const { SecretString = '', VersionId = '' } = await client.send(new GetSecretValueCommand({ SecretId: secret }));
+    client.destroy();
+    return { ...(JSON.parse(SecretString) as Login), versionId: VersionId };
+  }
+}

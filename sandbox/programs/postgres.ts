@@ -1,0 +1,136 @@
+import { randomUUID } from 'node:crypto';
+import pg from 'pg';
+import { ensurePostgres } from './programs.js';
+import { freePort, ServerProcess } from './server-process.js';
+
+export interface Login {
+  readonly username: string;
+  readonly password: string;
+  readonly dbname?: string;
+}
+
+/** A real PostgreSQL on a loopback port, with SCRAM and TLS, that leaves nothing behind. */
+export class Postgres {
+  readonly host = '127.0.0.1';
+  readonly process: ServerProcess;
+  readonly superuser: Login = { username: 'postgres', password: randomUUID() };
+
+  /** `settings` go to the server; `rules` come first in pg_hba.conf. */
+  static async start(
+    options: { bin?: string; settings?: Record<string, string>; rules?: string[] } = {},
+  ): Promise<Postgres> {
+    const { bin = ensurePostgres(), settings = {}, rules = [] } = options;
+    const server = new Postgres(bin, await freePort(), settings);
+    try {
+      const passwordFile = server.process.write('password', server.superuser.password);
+      server.process.run('initdb', [
+        '-D',
+        'data',
+        '-U',
+        'postgres',
+        '-A',
+        'scram-sha-256',
+        `--pwfile=${passwordFile}`,
+        '-E',
+        'UTF8',
+        '--no-sync',
+      ]);
+      server.process.write('data/pg_hba.conf', [...rules, 'host all all 127.0.0.1/32 scram-sha-256', ''].join('\n'));
+      await server.resume();
+    } catch (error) {
+      await server.remove();
+      throw error;
+    }
+    return server;
+  }
+
+  private constructor(
+    bin: string,
+    readonly port: number,
+    private readonly settings: Record<string, string>,
+  ) {
+    this.process = new ServerProcess(bin, 'SIGINT');
+  }
+
+  get ca(): string {
+    return this.process.read('ca.pem');
+  }
+
+  /** Has every statement in it. */
+  get log(): string {
+    return this.process.read('log');
+  }
+
+  async connect({ username, password, dbname = 'postgres' } = this.superuser): Promise<pg.Client> {
+    const ssl = this.settings.ssl === 'off' ? false : { ca: this.ca };
+    const client = new pg.Client({ host: this.host, port: this.port, user: username, password, database: dbname, ssl });
+    client.on('error', () => undefined);
+    await client.connect();
+    return client;
+  }
+
+  /** The rows of the last statement. */
+  async query(sql: string, login = this.superuser): Promise<Record<string, unknown>[]> {
+    const client = await this.connect(login);
+    try {
+      return [await client.query<Record<string, unknown>>(sql)].flat().at(-1)?.rows ?? [];
+    } finally {
+      await client.end();
+    }
+  }
+
+  /** False only if the password is refused. */
+  async accepts(login: Login): Promise<boolean> {
+    try {
+      await (await this.connect(login)).end();
+      return true;
+    } catch (error) {
+      if (error instanceof pg.DatabaseError && error.code === '28P01') return false;
+      throw error;
+    }
+  }
+
+  /** Makes a role like the RDS master: no superuser, with CREATEROLE and CREATEDB. */
+  async addAdmin(username: string): Promise<Login> {
+    const password = randomUUID();
+    await this.query(`CREATE ROLE ${pg.escapeIdentifier(username)} LOGIN CREATEROLE CREATEDB`);
+    await this.setPassword(username, password);
+    return { username, password };
+  }
+
+  /** As a person would, but kept out of the log, so that a password found there was put there by Keyturn. */
+  async setPassword(username: string, password: string): Promise<void> {
+    const client = await this.connect();
+    await client.query('SET log_statement = none');
+    await client
+      .query(`ALTER ROLE ${pg.escapeIdentifier(username)} PASSWORD ${pg.escapeLiteral(password)}`)
+      .finally(() => client.end());
+  }
+
+  resume(): Promise<void> {
+    const settings = {
+      listen_addresses: this.host,
+      port: String(this.port),
+      unix_socket_directories: '',
+      password_encryption: 'scram-sha-256',
+      ssl: 'on',
+      ssl_cert_file: this.process.path('server.pem'),
+      ssl_key_file: this.process.path('server.key'),
+      fsync: 'off',
+      log_statement: 'all',
+      log_connections: 'on',
+      log_line_prefix: '%u %a ',
+      ...this.settings,
+    };
+    const words = Object.entries(settings).flatMap(([name, value]) => ['-c', `${name}=${value}`]);
+    return this.process.start('postgres', ['-D', 'data', ...words], () => this.query('SELECT 1'));
+  }
+
+  stop(): Promise<void> {
+    return this.process.stop();
+  }
+
+  remove(): Promise<void> {
+    return this.process.remove();
+  }
+}

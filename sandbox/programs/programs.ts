@@ -1,0 +1,116 @@
+/** Finds the programs that the sandbox and the tests run, and installs those that are missing. */
+import { spawnSync } from 'node:child_process';
+import { existsSync, readdirSync, statSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const isRoot = process.getuid?.() === 0;
+
+const IN_CHECKOUT = fileURLToPath(new URL('../../.tools', import.meta.url));
+
+/** Root runs database servers as `nobody`, who cannot reach a checkout in a private folder. */
+const TOOLS =
+  process.env.KEYTURN_TOOLS ?? (isRoot && !isPublic(dirname(IN_CHECKOUT)) ? '/var/cache/keyturn' : IN_CHECKOUT);
+
+/** What conda-forge has, by the name of its folder under `.tools`. */
+export const CONDA_TOOLS = {
+  'postgres-13': ['postgresql=13'],
+  'postgres-18': ['postgresql=18'],
+  'node-24': ['nodejs=24'],
+  python: [
+    'python=3.12',
+    'cfn-lint',
+    'moto',
+    'flask',
+    'flask-cors',
+    'pyyaml',
+    'docker-py',
+    'jsonpath-ng',
+    'antlr4-python3-runtime',
+    'graphql-core',
+  ],
+};
+export type Tool = keyof typeof CONDA_TOOLS;
+
+/** The `bin` folder of a tool, if it was installed to the end. */
+export function toolBin(tool: Tool): string | undefined {
+  return existsSync(join(TOOLS, tool, 'conda-meta', 'history')) && existsSync(join(TOOLS, tool, 'bin'))
+    ? join(TOOLS, tool, 'bin')
+    : undefined;
+}
+
+export function installTool(tool: Tool): string | undefined {
+  if (toolBin(tool) || !onPath('micromamba')) return toolBin(tool);
+  console.error(`Installing ${CONDA_TOOLS[tool].join(' ')} from conda-forge into ${join(TOOLS, tool)} ...`);
+  const flags = ['--yes', '--quiet', '--override-channels', '--channel', 'conda-forge', '--prefix', join(TOOLS, tool)];
+  return run('micromamba', 'create', ...flags, ...CONDA_TOOLS[tool]) ? toolBin(tool) : undefined;
+}
+
+/** The `bin` folder of PostgreSQL: the installed one, else conda-forge's, else the system package manager's. */
+export function ensurePostgres(): string {
+  const bin =
+    installedPostgres() ?? installTool('postgres-18') ?? (installSystemPostgres() ? installedPostgres() : undefined);
+  if (bin) return bin;
+  throw new Error(
+    'PostgreSQL is missing: run "sudo apt-get install postgresql" or "brew install postgresql@18", or install micromamba.',
+  );
+}
+
+export function onPath(program: string): string | undefined {
+  return pathFolders()
+    .map((folder) => join(folder, program))
+    .find((path) => existsSync(path));
+}
+
+function installedPostgres(): string | undefined {
+  const versioned = (parent: string, pattern: RegExp) =>
+    (existsSync(parent) ? readdirSync(parent) : [])
+      .filter((name) => pattern.test(name))
+      .sort()
+      .reverse()
+      .map((name) => join(parent, name, 'bin'));
+  const folders = [
+    ...pathFolders(),
+    ...versioned('/usr/lib/postgresql', /^\d\d$/),
+    ...versioned('/usr', /^pgsql-\d\d$/),
+    ...['/opt/homebrew/opt', '/usr/local/opt'].flatMap((parent) => versioned(parent, /^postgresql/)),
+  ];
+  return folders.find((bin) => {
+    if (!existsSync(join(bin, 'initdb')) || !existsSync(join(bin, 'postgres')) || (isRoot && !isPublic(bin)))
+      return false;
+    return Number(/\d+/.exec(spawnSync(join(bin, 'postgres'), ['--version'], { encoding: 'utf8' }).stdout)?.[0]) >= 13;
+  });
+}
+
+function installSystemPostgres(): boolean {
+  const asRoot = isRoot ? [] : onPath('sudo') && ['sudo', ...(process.stdin.isTTY ? [] : ['-n'])];
+  const apt = asRoot &&
+    onPath('apt-get') && [
+      [...asRoot, 'apt-get', 'update'],
+      [...asRoot, 'apt-get', 'install', '-y', 'postgresql'],
+    ];
+  const dnf = asRoot &&
+    onPath('dnf') && [[...asRoot, 'dnf', 'install', '-y', 'postgresql-server', 'postgresql-contrib']];
+  const commands = apt || dnf || (onPath('brew') && [['brew', 'install', 'postgresql@18']]);
+  if (!commands) return false;
+  console.error(
+    `PostgreSQL is missing, and so is micromamba. Running: ${commands.map((words) => words.join(' ')).join(' && ')}`,
+  );
+  return commands.every(([program = '', ...words]) => run(program, ...words));
+}
+
+/** Progress goes to stderr, since the sandbox's stdout is meant for a shell. */
+function run(program: string, ...words: string[]): boolean {
+  return (
+    spawnSync(program, words, { stdio: ['inherit', 2, 2], env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } })
+      .status === 0
+  );
+}
+
+function pathFolders(): string[] {
+  return (process.env.PATH ?? '').split(delimiter).filter(Boolean);
+}
+
+function isPublic(folder: string): boolean {
+  return (statSync(folder).mode & 0o001) !== 0 && (dirname(folder) === folder || isPublic(dirname(folder)));
+}

@@ -1,0 +1,179 @@
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer, type IncomingMessage, type Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { App } from 'aws-cdk-lib';
+import { DAY, MINUTE } from '../shared/schema/duration.js';
+import { messageOf } from '../shared/schema/errors.js';
+import { REGION } from './account.js';
+import { DynamoDb } from './aws/dynamodb.js';
+import type { Reply } from './aws/gateway.js';
+import type { PolicyEvaluator } from './aws/iam.js';
+import type { Timer } from './aws/scheduler.js';
+import { Cloud } from './cloud.js';
+import { CustomResources } from './cloudformation/custom-resources.js';
+import { DeployedStack, type Resource, type Template } from './cloudformation/deployed-stack.js';
+import { control } from './control.js';
+import { Time } from './time.js';
+
+export interface SandboxOptions {
+  /** @default - any free one */
+  readonly port?: number | undefined;
+  /** The Node binary that runs the bundles. @default - this one */
+  readonly node?: string | undefined;
+  readonly evaluatePolicies?: PolicyEvaluator;
+  readonly log?: (functionName: string, line: string) => void;
+}
+
+/** Runs CDK stacks on this machine: the real templates and bundles, against stand-ins for AWS on one loopback port. */
+export class Sandbox {
+  readonly time = new Time();
+  readonly cloud: Cloud;
+  readonly custom: CustomResources;
+  readonly stacks = new Map<string, DeployedStack>();
+  private readonly folder = mkdtempSync(join(tmpdir(), 'keyturn-sandbox-'));
+  private readonly server: Server;
+  private readonly ticker = setInterval(() => this.time.tick(), 100).unref();
+
+  static async start(options: SandboxOptions = {}): Promise<Sandbox> {
+    const sandbox = new Sandbox(await DynamoDb.start(), options);
+    try {
+      await once(sandbox.server.listen(options.port ?? 0, '127.0.0.1'), 'listening');
+    } catch (error) {
+      await sandbox.stop();
+      throw error;
+    }
+    return sandbox;
+  }
+
+  private constructor(
+    dynamoDb: DynamoDb,
+    { node = process.execPath, evaluatePolicies, log = () => undefined }: SandboxOptions,
+  ) {
+    this.cloud = new Cloud({ time: this.time, node, log, endpoint: () => this.endpoint }, dynamoDb, evaluatePolicies);
+    this.custom = new CustomResources(this.cloud);
+    this.server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
+      void this.serve(request)
+        .catch((error: unknown) => ({ status: 500, type: 'text/plain', body: `${messageOf(error)}\n` }))
+        .then(({ status, type, body }) => response.writeHead(status, { 'content-type': type }).end(body));
+    });
+  }
+
+  get endpoint(): string {
+    return `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
+  }
+
+  /** For an SDK client in this process. */
+  get clientConfig() {
+    return {
+      endpoint: this.endpoint,
+      region: REGION,
+      credentials: { accessKeyId: 'sandbox', secretAccessKey: 'sandbox' },
+    };
+  }
+
+  /** Synthesizes an app and deploys its stacks, skipping the waits. `edit` may tamper with a template first. */
+  async deploy(
+    define: (app: App) => void,
+    options: { context?: Record<string, unknown>; edit?: (template: Template) => Template } = {},
+  ) {
+    const app = new App({
+      outdir: mkdtempSync(join(this.folder, 'assembly-')),
+      context: options.context,
+      analyticsReporting: false,
+    });
+    define(app);
+    const { stacks, directory } = app.synth();
+    for (const { stackName, template } of stacks) {
+      const declared = template as Template;
+      await this.drive(this.stack(stackName).deploy(options.edit?.(declared) ?? declared, directory));
+    }
+  }
+
+  async destroy(stackName: string): Promise<void> {
+    await this.drive(this.stack(stackName).deploy({}, ''));
+    this.stacks.delete(stackName);
+  }
+
+  /** Waits until no job is running or queued, skipping the pauses between redeliveries. */
+  async settle(): Promise<void> {
+    await this.time.runUntil(() => this.cloud.lambda.nextAt() === undefined, 15 * MINUTE);
+  }
+
+  async advance(milliseconds: number): Promise<void> {
+    await this.time.jumpTo(this.time.now() + milliseconds);
+    await this.settle();
+  }
+
+  /** Moves time on to a credential's next scheduled firing. Firing it sooner would rightly rotate nothing. */
+  async fire(credential: string): Promise<void> {
+    const firesAt = this.timerOf(credential)?.firesAt;
+    if (firesAt === undefined) throw new Error(`No schedule will fire for ${credential}.`);
+    await this.advance(firesAt - this.time.now());
+  }
+
+  timerOf(credential: string): Timer | undefined {
+    const isFor = ({ target }: Timer) =>
+      (JSON.parse(target.Input) as { credential?: string }).credential === credential;
+    return [...this.cloud.scheduler.timers.values()].find(isFor);
+  }
+
+  resources(type: string): Resource[] {
+    return [...this.stacks.values()]
+      .flatMap((stack) => [...stack.resources.values()])
+      .filter(({ declared }) => declared.Type === type);
+  }
+
+  /** The first output, of any stack, whose name has `part` in it. */
+  output(part: string): string {
+    const outputs = [...this.stacks.values()].flatMap((stack) => Object.entries(stack.outputs));
+    const [, value] = outputs.find(([name]) => name.includes(part)) ?? [];
+    if (value === undefined) throw new Error(`No stack has an output ${part}.`);
+    return value;
+  }
+
+  async stop(): Promise<void> {
+    clearInterval(this.ticker);
+    await this.cloud.lambda.stop();
+    this.server.closeAllConnections();
+    this.server.close();
+    await this.cloud.dynamoDb.stop();
+    rmSync(this.folder, { recursive: true, force: true });
+  }
+
+  private stack(name: string): DeployedStack {
+    const stack =
+      this.stacks.get(name) ??
+      new DeployedStack(name, this.cloud, this.custom, {
+        exported: (key) =>
+          [...this.stacks.values()].map((other) => other.exports[key]).find((value) => value !== undefined),
+        output: (other, key) => this.stacks.get(other)?.outputs[key],
+      });
+    this.stacks.set(name, stack);
+    return stack;
+  }
+
+  private async drive(work: Promise<void>): Promise<void> {
+    let isDone = false;
+    const done = () => (isDone = true);
+    work.then(done, done);
+    if (!(await this.time.runUntil(() => isDone, DAY))) throw new Error('The deploy never ended.');
+    await work;
+  }
+
+  private async serve(request: IncomingMessage): Promise<Reply> {
+    const body = await text(request);
+    const url = new URL(request.url ?? '/', this.endpoint);
+    const [, area, ...rest] = url.pathname.split('/');
+    if (area === 'sandbox') return control(this, request.method, rest, url.searchParams, body);
+    if (area !== 'cloudformation') return this.cloud.gateway.handle(request, body);
+    return {
+      status: this.custom.receive(rest.join(), request.headers['content-type'], body),
+      type: 'text/plain',
+      body: '',
+    };
+  }
+}

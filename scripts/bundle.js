@@ -1,0 +1,74 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+
+const ROOT = fileURLToPath(new URL('..', import.meta.url));
+const DIST = join(ROOT, 'dist');
+
+/** @type {import('esbuild').BuildOptions & {write: false}} */
+const COMMON = {
+  absWorkingDir: ROOT,
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  logLevel: 'warning',
+  write: false,
+};
+
+/** Builds the handlers, SDK included, and the package's entry point into dist/. */
+export async function bundle() {
+  const builds = await Promise.all([...readdirSync(join(ROOT, 'functions')).map(handler), constructs()]);
+  const files = new Map(builds.flatMap(({ outputFiles }) => outputFiles.map(({ path, text }) => [path, text])));
+  // Apps made by `cdk init` are CommonJS.
+  files.set(join(DIST, 'package.json'), '{ "type": "commonjs" }\n');
+  for (const [path, text] of files) writeIfChanged(path, text);
+  for (const entry of readdirSync(join(DIST, 'handlers'), { recursive: true, encoding: 'utf8' })) {
+    const path = join(DIST, 'handlers', entry);
+    if (path.endsWith('.mjs') && !files.has(path)) rmSync(path, { force: true });
+  }
+}
+
+/**
+ * Split, so that a job loads only the driver and the certificates that it uses.
+ * @param {string} name
+ */
+function handler(name) {
+  return build({
+    ...COMMON,
+    entryPoints: [`functions/${name}/index.ts`],
+    outdir: `dist/handlers/${name}`,
+    outExtension: { '.js': '.mjs' },
+    format: 'esm',
+    splitting: true,
+    minify: true,
+    mainFields: ['module', 'main'],
+    external: ['pg-native'],
+    banner: { js: "import{createRequire as requireFrom}from'node:module';const require=requireFrom(import.meta.url);" },
+  });
+}
+
+function constructs() {
+  return build({
+    ...COMMON,
+    entryPoints: ['infra/index.ts'],
+    outfile: 'dist/index.js',
+    format: 'cjs',
+    packages: 'external',
+    define: { 'import.meta.url': 'moduleUrl' },
+    banner: { js: "'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;" },
+  });
+}
+
+/**
+ * A sandbox or a test that is running meanwhile never sees a missing or half-written file.
+ * @param {string} path
+ * @param {string} text
+ */
+function writeIfChanged(path, text) {
+  if (existsSync(path) && readFileSync(path, 'utf8') === text) return;
+  mkdirSync(dirname(path), { recursive: true });
+  const draft = join(DIST, `draft-${process.pid}`);
+  writeFileSync(draft, text);
+  renameSync(draft, path);
+}

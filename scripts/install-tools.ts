@@ -1,0 +1,8 @@
+/** Installs the programs that the optional test suites need. `npm test` skips a suite without its program; CI fails. */
+import { CONDA_TOOLS, installTool, type Tool } from '../sandbox/programs/programs.js';
+
+for (const tool of Object.keys(CONDA_TOOLS) as Tool[]) {
+  if (installTool(tool)) continue;
+  console.error(`Could not install ${tool}. It comes from conda-forge, and needs micromamba on the PATH.`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,59 @@
+// The way in for npm scripts and cdk.json. Plain JavaScript, because on a fresh clone nothing is installed yet.
+import { spawn, spawnSync } from 'node:child_process';
+import { existsSync, statSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+
+/** @param {string} path */
+const inRoot = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
+/** @param {string} path */
+const typeScript = (path) => ['--import', import.meta.resolve('tsx'), inRoot(path)];
+
+/** @type {Record<string, () => string[]>} */
+const COMMANDS = {
+  build: () => [inRoot('node_modules/typescript/bin/tsc'), '-p', inRoot('tsconfig.types.json')],
+  synth: () => typeScript('infra/app.ts'),
+  start: () => typeScript('sandbox/demo/main.ts'),
+  sandbox: () => typeScript('sandbox/main.ts'),
+  test: () => [inRoot('node_modules/vitest/vitest.mjs'), 'run'],
+};
+
+const [name = '', ...rest] = process.argv.slice(2);
+const command = COMMANDS[name];
+if (!command) stop(`Usage: launch.js ${Object.keys(COMMANDS).join('|')}`);
+const [major = 0, minor = 0] = process.versions.node.split('.').map(Number);
+if (major < 20 || (major === 20 && minor < 19)) stop(`Keyturn needs Node 20.19 or later; this is ${process.version}.`);
+
+install();
+const { bundle } = await import('./bundle.js');
+await bundle();
+
+// The SDK's version is locked, so its notice about later versions does not apply.
+const env = { ...process.env, AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' };
+const child = spawn(process.execPath, [...command(), ...rest], { stdio: 'inherit', env });
+for (const signal of /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP']))
+  process.on(signal, () => child.kill(signal));
+child.on('exit', (code) => process.exit(code ?? 1));
+
+function install() {
+  const marker = inRoot('node_modules/.package-lock.json');
+  if (existsSync(marker) && statSync(marker).mtimeMs + 5000 >= statSync(inRoot('package-lock.json')).mtimeMs) return;
+  console.error('Installing npm packages ...');
+  // Progress goes to stderr, since the sandbox's stdout is meant for a shell.
+  const options = { cwd: inRoot(''), stdio: ['ignore', 2, 2], shell: process.platform === 'win32' };
+  const flags = ['--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'];
+  const { status } = spawnSync(
+    'npm',
+    ['ci', ...flags],
+    /** @type {import('node:child_process').SpawnSyncOptions} */ (options),
+  );
+  if (status !== 0) stop('npm ci failed; see above.');
+}
+
+/**
+ * @param {string} message
+ * @returns {never}
+ */
+function stop(message) {
+  console.error(message);
+  process.exit(1);
+}

@@ -1,0 +1,7 @@
+/** Writes the published JSON Schemas. A test fails if they are behind the source. */
+import { writeFileSync } from 'node:fs';
+import { jsonSchemas } from './json-schemas.js';
+
+for (const [name, schema] of Object.entries(jsonSchemas())) {
+  writeFileSync(new URL(`../schemas/${name}`, import.meta.url), `${JSON.stringify(schema, null, 2)}\n`);
+}

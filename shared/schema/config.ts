@@ -1,0 +1,168 @@
+/** `keyturn.yaml`. The descriptions become the JSON Schema's. */
+import * as z from 'zod';
+import { DURATION_PATTERN, MINUTE, parseDuration } from './duration.js';
+import { findEngine } from './engine.js';
+import * as field from './fields.js';
+import { KEY_PATTERN, KEY_RULE, MASTER_KEY } from './names.js';
+import { DEFAULT_SCHEDULE, scheduleProblem, type Schedule } from './schedule.js';
+
+const matching = (pattern: RegExp, what: string) => z.string().regex(pattern, { error: `must be ${what}` });
+const idOf = (prefix: string) => matching(new RegExp(`^${prefix}-\\w+$`), `an id that starts with ${prefix}-`);
+const arnOf = (service: string, resource: string, what: string) =>
+  matching(new RegExp(`^arn:[\\w-]+:${service}:[\\w-]*:(\\d{12}|aws):${resource}\\S+$`), `the ARN of ${what}`);
+
+const duration = matching(DURATION_PATTERN, 'a duration such as 90s, 15m, 2h or 30d');
+const kmsKeyArn = arnOf('kms', 'key/', 'a KMS key, not of an alias');
+const key = z.string().regex(KEY_PATTERN, { error: `is not a valid key; ${KEY_RULE}` });
+
+/** Keys of the format that this release cannot act on. Ignoring one would do something other than what it asks. */
+const unavailable = (remedy: string) => z.never({ error: `is not available in this release; ${remedy}` }).optional();
+
+const aws = z.strictObject({
+  stackName: matching(/^[A-Za-z][A-Za-z0-9-]{0,127}$/, 'letters, digits and "-", starting with a letter').optional(),
+  vpc: z
+    .strictObject({
+      id: idOf('vpc'),
+      subnetIds: z.array(idOf('subnet')).min(1, { error: 'needs at least one private or isolated subnet' }),
+      routeTableIds: z.array(idOf('rtb')).optional().describe("The subnets' route tables, for createEndpoints."),
+      createEndpoints: field.flag.optional().describe('For subnets without a NAT gateway.'),
+    })
+    .superRefine(({ createEndpoints, routeTableIds = [], subnetIds }, context) => {
+      if (createEndpoints && routeTableIds.length === 0) {
+        context.addIssue({
+          code: 'custom',
+          path: ['createEndpoints'],
+          message: "needs the subnets' routeTableIds, for DynamoDB",
+        });
+      }
+      if (routeTableIds.length > subnetIds.length) {
+        context.addIssue({
+          code: 'custom',
+          path: ['routeTableIds'],
+          message: 'lists more route tables than there are subnets',
+        });
+      }
+    })
+    .optional(),
+  securityGroupIds: z.array(idOf('sg')).min(1).max(5).optional().describe("The worker's. Default: a new one."),
+  kmsKeyArn: kmsKeyArn.optional().describe('Encrypts new secrets and the ledger.'),
+  eventBusArn: arnOf('events', 'event-bus/', 'an event bus').optional(),
+  alarmTopicArn: arnOf('sns', '', 'an SNS topic').optional(),
+  permissionsBoundaryArn: arnOf('iam', 'policy/', 'an IAM policy').optional(),
+  secretNamePrefixes: z
+    .array(field.secretNamePrefix)
+    .optional()
+    .describe('Grants access to existing secrets by prefix.'),
+});
+
+const timing = {
+  schedule: z.string().optional().describe(`rate(...), cron(...) or manual. Default: ${DEFAULT_SCHEDULE}.`),
+  timeZone: z.string().optional().describe('For cron. Default: UTC.'),
+  window: duration.optional().describe('For cron: rotate at any moment this long after the time.'),
+};
+
+type Timing = z.output<z.ZodObject<typeof timing>>;
+
+export function scheduleOf({ schedule = DEFAULT_SCHEDULE, timeZone, window }: Timing): Schedule {
+  return {
+    expression: schedule,
+    timeZone,
+    windowMinutes: window === undefined ? undefined : parseDuration(window) / MINUTE,
+  };
+}
+
+function checkTiming(value: Timing, context: z.RefinementCtx): void {
+  const message = scheduleProblem(scheduleOf(value));
+  if (message) context.addIssue({ code: 'custom', path: ['schedule'], message });
+}
+
+const user = z
+  .strictObject({
+    username: field.sqlName.optional().describe('Default: the key.'),
+    create: field.flag.optional().describe('Create the user if it is missing. Default: false.'),
+    secret: field.secretId.optional().describe('Name or full ARN. Default: a new secret.'),
+    kmsKeyArn: kmsKeyArn.optional().describe('The key of that secret, if it is not aws.kmsKeyArn.'),
+    strategy: z.literal('in-place', { error: 'must be in-place, the only strategy in this release' }).optional(),
+    retireAfter: unavailable('remove it'),
+    ...timing,
+    scheduler: z
+      .literal('eventbridge', { error: 'must be eventbridge, the only scheduler in this release' })
+      .optional(),
+    checkEvery: z
+      .string()
+      .refine((text) => text === 'never' || parseDuration(text) >= MINUTE, {
+        error: 'must be never, or a duration of 1m or more',
+      })
+      .optional()
+      .describe('How often to log in to look for drift, or never. Default: 1h.'),
+    onDrift: field.onDrift.optional().describe('Default: repair with create, else report.'),
+    password: z.strictObject({ length: field.passwordLength.optional() }).optional(),
+    rotateWhenChanged: z
+      .record(z.string(), z.string().meta({ type: ['string', 'number', 'boolean'] }))
+      .optional()
+      .describe('A deploy in which any value differs rotates once.'),
+  })
+  .superRefine(checkTiming);
+
+const tls = z.union(
+  [
+    z.enum(['verify-full', 'disable']),
+    z.strictObject({
+      ca: z.string().min(1).optional().describe('A PEM file. Default: the RDS CAs and the public roots.'),
+      serverName: field.host.optional().describe('The name in the certificate. Default: the host.'),
+    }),
+  ],
+  { error: 'must be verify-full, disable, or {ca: FILE, serverName: NAME}' },
+);
+
+const database = z
+  .strictObject({
+    engine: z.string().superRefine((spelling, context) => {
+      const found = findEngine(spelling);
+      if ('problem' in found) context.addIssue(found.problem);
+    }),
+    host: field.host,
+    rds: unavailable('give the writer endpoint as host'),
+    master: unavailable('remove it'),
+    port: field.port.optional(),
+    dbname: field.sqlName.optional(),
+    tls: tls.optional(),
+    securityGroupIds: z.array(idOf('sg')).optional().describe('Each gets an ingress rule for the worker.'),
+    admin: z
+      .strictObject({
+        secret: field.secretId.describe('Name or full ARN of a secret with username and password.'),
+        kmsKeyArn: kmsKeyArn.optional().describe('The key of that secret, if it is not aws.kmsKeyArn.'),
+      })
+      .optional()
+      .describe('Without one a user changes its own password, and cannot be created or reset.'),
+    users: z
+      .record(
+        key.refine((name) => name !== MASTER_KEY, { error: 'is reserved; use another key, and username' }),
+        user.nullable(),
+      )
+      .optional(),
+  })
+  .superRefine(({ admin, users = {} }, context) => {
+    for (const [name, declared] of Object.entries(users)) {
+      const need = declared?.create ? 'create' : declared?.onDrift === 'repair' ? 'onDrift' : undefined;
+      if (!need || admin) continue;
+      context.addIssue({
+        code: 'custom',
+        path: ['users', name, need],
+        message: 'needs admin: {secret: NAME} on the database',
+      });
+    }
+  });
+
+export const configSchema = z.strictObject({
+  $schema: z.string().optional(),
+  aws: aws.optional(),
+  databases: z.record(key, database),
+  memberships: unavailable('remove it'),
+  store: unavailable('remove it to describe a deployed stack'),
+  onEvent: unavailable('subscribe to the event bus'),
+});
+
+export type Config = z.output<typeof configSchema>;
+export type DatabaseConfig = z.output<typeof database>;
+export type UserConfig = z.output<typeof user>;

@@ -1,0 +1,99 @@
+/** The templates and the package, judged by tools that we did not write. */
+import { spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { Validations } from 'aws-cdk-lib';
+import { Bucket } from 'aws-cdk-lib/aws-s3';
+import { AwsSolutionsChecks } from 'cdk-nag';
+import { describe, expect, it } from 'vitest';
+import { defineStacks } from '../../examples/cdk-app.js';
+import { ConfigStack } from '../../infra/config-stack.js';
+import { readConfig } from '../../shared/schema/config-file.js';
+import { newApp, temporaryFolder } from '../support/templates.js';
+import { describeWith } from '../support/tools.js';
+
+function examples() {
+  const app = newApp();
+  const config = readConfig('examples/local.yaml');
+  Object.assign(config.aws, {
+    secretNamePrefixes: ['prod/'],
+    kmsKeyArn: 'arn:aws:kms:us-east-1:123456789012:key/11111111-2222-3333-4444-555555555555',
+  });
+  new ConfigStack(app, config);
+  defineStacks(app);
+  return app;
+}
+
+describe('cdk synth', () => {
+  function synth(...words) {
+    const folder = temporaryFolder();
+    const env = { ...process.env, AWS_ACCESS_KEY_ID: '', AWS_SECRET_ACCESS_KEY: '', CDK_HOME: folder };
+    const result = spawnSync(
+      'node_modules/.bin/cdk',
+      ['synth', '--no-notices', '--no-lookups', '-q', '-o', folder, ...words],
+      { env, encoding: 'utf8' },
+    );
+    return { ...result, folder };
+  }
+
+  it('makes the stack of keyturn.yaml with no credentials and no lookups', () => {
+    const { status, stderr, folder } = synth();
+    expect(status, stderr).toBe(0);
+    expect(readFileSync(join(folder, 'Keyturn.template.json'), 'utf8')).toContain('orders/app');
+  });
+
+  it('takes another file from -c config, and names the line of a mistake in it', () => {
+    const file = join(temporaryFolder(), 'other file.yaml');
+    writeFileSync(file, 'aws: {stackName: Other}\ndatabases: {}\n');
+    expect(existsSync(join(synth('-c', `config=${file}`).folder, 'Other.template.json'))).toBe(true);
+    writeFileSync(file, 'databases: {}\nasw: {}\n');
+    const { status, stderr } = synth('-c', `config=${file}`);
+    expect(status).not.toBe(0);
+    expect(stderr).toContain('line 2: asw: unknown key "asw"; did you mean "aws"?');
+  });
+});
+
+describe('cdk-nag', () => {
+  const nag = (app) => Validations.of(app).addPlugins(new AwsSolutionsChecks(app)) ?? app.synth();
+
+  it('finds nothing in the examples', () => {
+    expect(nag(examples()).stacks).toHaveLength(3);
+  });
+
+  it('is running', () => {
+    const app = examples();
+    new Bucket(app.node.findChild('Shop'), 'Careless');
+    expect(() => nag(app)).toThrow('AwsSolutions-S1');
+  });
+});
+
+describeWith('python', 'cfn-lint', (bin) => {
+  it('finds nothing in the examples', () => {
+    const files = examples()
+      .synth()
+      .stacks.map(({ templateFullPath }) => templateFullPath);
+    // W3005 is a DependsOn that a reference already implies, which CDK writes by itself.
+    const words = ['-c', 'from cfnlint.runner import main; main()', '--ignore-checks', 'W3005', '--template', ...files];
+    const { status, stdout, stderr } = spawnSync(join(bin, 'python'), words, { encoding: 'utf8' });
+    expect({ status, stdout }, stderr).toEqual({ status: 0, stdout: '' });
+  });
+});
+
+describe('the built package', () => {
+  it.each([
+    ['app.cjs', "const { App, Stack } = require('aws-cdk-lib'); const { Rotator } = require('keyturn');"],
+    ['app.mjs', "import { App, Stack } from 'aws-cdk-lib'; import { Rotator } from 'keyturn';"],
+  ])('synthesizes from %s', (name, imports) => {
+    const folder = temporaryFolder();
+    mkdirSync(join(folder, 'node_modules'));
+    symlinkSync(resolve('.'), join(folder, 'node_modules/keyturn'));
+    symlinkSync(resolve('node_modules/aws-cdk-lib'), join(folder, 'node_modules/aws-cdk-lib'));
+    writeFileSync(
+      join(folder, name),
+      `${imports} const app = new App({ outdir: 'out' }); new Rotator(new Stack(app, 'Mine'), 'Rotator'); app.synth();`,
+    );
+    const { status, stderr } = spawnSync(process.execPath, [name], { cwd: folder, encoding: 'utf8' });
+    expect(status, stderr).toBe(0);
+    expect(readFileSync(join(folder, 'out/Mine.template.json'), 'utf8')).toContain('nodejs24.x');
+  });
+});

@@ -1,0 +1,170 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
+import Ajv from 'ajv';
+import addFormats from 'ajv-formats';
+import pg from 'pg';
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { ConfigStack } from '../../infra/config-stack.js';
+import { Postgres } from '../../sandbox/programs/postgres.js';
+import { Sandbox } from '../../sandbox/sandbox.js';
+import { configSchema } from '../../shared/schema/config.js';
+import { evaluatePolicies } from './policies.js';
+
+const isEvent = addFormats(new Ajv()).compile(JSON.parse(readFileSync('schemas/events.schema.json', 'utf8')));
+
+export const unique = (prefix) => `${prefix}_${randomBytes(4).toString('hex')}`;
+
+/** One server for the file's tests, with an admin that is no superuser. */
+export function usePostgres(options) {
+  const server = {};
+  beforeAll(async () => {
+    server.postgres = await Postgres.start(options);
+    server.admin = await server.postgres.addAdmin('admin');
+  });
+  afterAll(() => server.postgres?.remove());
+  return server;
+}
+
+/** A user made by the admin, as on RDS. */
+export async function addUser({ postgres, admin }, username = unique('user'), attributes = '') {
+  const password = unique('original');
+  await postgres.query(`CREATE ROLE ${pg.escapeIdentifier(username)} LOGIN ${attributes}`, admin);
+  await postgres.setPassword(username, password);
+  return { username, password };
+}
+
+/**
+ * The built bundles in a sandbox of the test's own. When the test ends, every call must have been allowed by the
+ * synthesized policies, every event must fit the published schema, and no password may be anywhere but in a secret.
+ */
+export class Deployment {
+  logs = [];
+  calls = [];
+  events = [];
+  /** Set by a test that takes a permission away. */
+  expectsDenials = false;
+
+  static async start(server, options = {}) {
+    const deployment = new Deployment();
+    const sandbox = await Sandbox.start({ evaluatePolicies, log: (_, line) => deployment.logs.push(line), ...options });
+    const { cloud } = sandbox;
+    Object.assign(deployment, server, { sandbox, cloud });
+    cloud.secrets.create('admin', JSON.stringify(server.admin));
+    cloud.gateway.interceptors.add((call, proceed) => deployment.calls.push(call) && proceed());
+    cloud.events.listeners.add((event) => event.source === 'keyturn' && deployment.events.push(event));
+    onTestFinished(() => deployment.#finish());
+    return deployment;
+  }
+
+  get changes() {
+    return this.details('Credential Changed');
+  }
+
+  get failures() {
+    return this.details('Rotation Failed');
+  }
+
+  get deadLetters() {
+    return this.cloud.sqs.get(this.sandbox.output('DeadLetterQueueUrl')).messages;
+  }
+
+  details(type) {
+    return this.events.filter((event) => event['detail-type'] === type).map(({ detail }) => detail);
+  }
+
+  /** The sum of a metric, from the embedded-metric lines in the log. */
+  metric(name) {
+    const lines = this.logs.filter((line) => line.includes('"_aws"')).map((line) => JSON.parse(line));
+    return lines.flatMap((line) => line[name] ?? []).reduce((sum, value) => sum + value, 0);
+  }
+
+  database(changes) {
+    const { host, port, ca } = this.postgres;
+    return { engine: 'postgres', host, port, tls: { ca }, admin: { secret: 'admin' }, ...changes };
+  }
+
+  /** Deploys these users of the database `orders`, as a config file would. */
+  deploy(users, database = {}, { aws, edit } = {}) {
+    return this.deployConfig({ aws, databases: { orders: this.database({ users, ...database }) } }, edit);
+  }
+
+  async deployConfig(config, edit) {
+    await this.sandbox.deploy((app) => new ConfigStack(app, configSchema.parse(config)), { edit });
+    await this.sandbox.settle();
+  }
+
+  /** Deploys `orders/app` as an existing user whose secret, `app`, logs in. */
+  async adopt({ user = {}, database, value, aws } = {}) {
+    const login = await addUser(this);
+    this.cloud.secrets.create('app', JSON.stringify({ ...login, ...value }));
+    await this.deploy({ app: { username: login.username, secret: 'app', ...user } }, database, { aws });
+    return login;
+  }
+
+  secretOf(credential = 'orders/app') {
+    const resource = this.sandbox.resources('Custom::KeyturnCredential').find(({ ref }) => ref === credential);
+    return this.cloud.secrets.get(resource.attributes.SecretArn);
+  }
+
+  current(credential) {
+    const { id, text } = this.secretOf(credential).get();
+    return { ...JSON.parse(text), versionId: id };
+  }
+
+  works(credential) {
+    return this.postgres.accepts(this.current(credential));
+  }
+
+  async send(...details) {
+    const client = new EventBridgeClient(this.sandbox.clientConfig);
+    const about = {
+      EventBusName: this.sandbox.output('RequestBusName'),
+      Source: 'tests',
+      DetailType: 'Rotation Requested',
+    };
+    await Promise.all(
+      details.map((detail) =>
+        client.send(new PutEventsCommand({ Entries: [{ ...about, Detail: JSON.stringify(detail) }] })),
+      ),
+    );
+    client.destroy();
+    await this.sandbox.settle();
+  }
+
+  request(detail = {}) {
+    return this.send({ credential: 'orders/app', ...detail });
+  }
+
+  /** Has `act(call, proceed)` stand in for the next `times` calls of this action. */
+  on(action, act, times = 1) {
+    const interceptor = (call, proceed) =>
+      call.caller && call.action === action && times-- > 0 ? act(call, proceed) : proceed();
+    this.cloud.gateway.interceptors.add(interceptor);
+    return () => this.cloud.gateway.interceptors.delete(interceptor);
+  }
+
+  async #finish() {
+    await this.sandbox.stop();
+    if (!this.expectsDenials) expect(this.cloud.iam.denied).toEqual([]);
+    for (const event of this.events) expect(isEvent(event), JSON.stringify(isEvent.errors)).toBe(true);
+
+    const texts = [...this.cloud.secrets.secrets.values()].flatMap(({ versions }) => [...versions.values()]);
+    const passwords = texts.flatMap(({ text }) => /"password":\s*"([^"]{8,})"/.exec(text)?.[1] ?? []);
+    const elsewhere = {
+      logs: this.logs,
+      events: this.events,
+      replies: this.sandbox.custom.replies,
+      templates: [...this.sandbox.stacks.values()].map((stack) => [...stack.resources.values()]),
+      calls: this.calls.filter(({ caller, action }) => caller && action !== 'PutSecretValue').map(({ input }) => input),
+      server: this.postgres.log,
+    };
+    for (const [place, content] of Object.entries(elsewhere)) {
+      const text = JSON.stringify(content);
+      expect(
+        passwords.filter((password) => text.includes(password)),
+        `passwords in ${place}`,
+      ).toEqual([]);
+    }
+  }
+}

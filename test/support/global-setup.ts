@@ -1,0 +1,5 @@
+import { ensurePostgres } from '../../sandbox/programs/programs.js';
+
+export default function setup() {
+  ensurePostgres();
+}

@@ -1,0 +1,127 @@
+/** The core's ports in memory. The store and the ledger pass the same contract suites as the real ones. */
+import { emptyState } from '../../shared/core/state.js';
+import { KeyturnError } from '../../shared/schema/errors.js';
+
+const copy = (value) => (value === undefined ? undefined : JSON.parse(JSON.stringify(value)));
+
+export class MemoryStore {
+  versionsPerDay = 100;
+  secrets = new Map();
+
+  secret(name) {
+    if (!this.secrets.has(name)) throw new KeyturnError('secret-missing', `Secret ${name} does not exist.`);
+    return this.secrets.get(name);
+  }
+
+  async prepare(name, { create }) {
+    if (create && !this.secrets.has(name)) this.secrets.set(name, { versions: new Map(), labels: {} });
+    this.secret(name);
+    return name;
+  }
+
+  async read(name, version) {
+    const { versions, labels } = this.secret(name);
+    const id = version.id ?? labels[version];
+    return versions.has(id) ? { id, text: versions.get(id) } : undefined;
+  }
+
+  async stage(name, { id, text }) {
+    const { versions, labels } = this.secret(name);
+    if (versions.has(id)) return versions.get(id) === text ? 'staged' : 'exists';
+    versions.set(id, text);
+    labels.pending = id;
+    return 'staged';
+  }
+
+  async promote(name, id, from) {
+    const { labels } = this.secret(name);
+    if (labels.current !== from) return 'lost';
+    Object.assign(labels, { previous: from, current: id });
+    return 'promoted';
+  }
+}
+
+export class MemoryLedger {
+  items = new Map();
+  claims = new Map();
+
+  /** Without a definition, withdraws it. */
+  declare(credential, definition) {
+    const item = this.items.get(credential) ?? { revision: 0, state: emptyState(), until: 0 };
+    this.items.set(credential, {
+      ...item,
+      definition,
+      revision: item.revision + 1,
+      lookup: { ...item.lookup, wakeAt: 0 },
+    });
+  }
+
+  async read(credential) {
+    const item = this.items.get(credential);
+    return item && copy({ definition: item.definition, revision: item.revision, state: item.state });
+  }
+
+  async acquire({ credential, token, until }, now) {
+    const item = this.items.get(credential);
+    if (!item) return { kind: 'unknown' };
+    if (item.until > now && item.token !== token) return { kind: 'busy' };
+    Object.assign(item, { token, until, serial: 0 });
+    return { kind: 'held', entry: await this.read(credential) };
+  }
+
+  async save({ credential, token, until }, { serial, state, lookup, release }) {
+    const item = this.items.get(credential);
+    if (item.token !== token || item.serial > serial)
+      throw new KeyturnError('lease-lost', 'Another job has taken over.');
+    Object.assign(item, { serial, state: copy(state), lookup, until: release ? 0 : until });
+  }
+
+  async readClaim(key) {
+    return this.claims.get(key);
+  }
+
+  async swapClaim(key, claim, expected) {
+    if (![claim.stamp, expected?.stamp].includes(this.claims.get(key)?.stamp)) return false;
+    this.claims.set(key, claim);
+    return true;
+  }
+}
+
+/** One server, whose users each have one password. */
+export class MemoryServer {
+  passwords = new Map();
+  /** Every password that Keyturn set, in order. */
+  applied = [];
+  /** Whether the server picks passwords itself, and shows each once. */
+  picks = false;
+
+  target({ username, create, database: { adminSecret, engine, host, port, dbname } }) {
+    const login = async (password) => (this.passwords.get(username) === password ? 'accepted' : 'refused');
+    const mustExist = () => {
+      if (!this.passwords.has(username) && !create) throw new KeyturnError('user-missing', 'Set create: true.');
+    };
+    const set = (password) => {
+      this.passwords.set(username, password);
+      this.applied.push(password);
+      return password;
+    };
+    const change = this.picks
+      ? { kind: 'picks', pick: async () => set(`picked-password-${this.applied.length}`) }
+      : { kind: 'accepts', apply: async (password) => set(password) && 'applied' };
+    return {
+      account: `${username} at ${host}`,
+      coordinates: { engine, host, port, dbname },
+      hasAdmin: adminSecret !== undefined,
+      login,
+      explainRefusal: async () => {
+        if (adminSecret) mustExist();
+        return this.passwords.has(username) || !adminSecret ? 'password' : 'user-missing';
+      },
+      open: async (own) => {
+        if (!adminSecret && (await login(own)) === 'refused') return 'refused';
+        mustExist();
+        return { ...change, close: async () => undefined };
+      },
+    };
+  }
+}

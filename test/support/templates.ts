@@ -1,0 +1,59 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { App, Stack } from 'aws-cdk-lib';
+import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
+import { onTestFinished } from 'vitest';
+import { references } from '../../sandbox/cloudformation/intrinsics.js';
+import { DatabaseSource, Rotator } from '../../infra/index.js';
+
+export function temporaryFolder() {
+  const folder = mkdtempSync(join(tmpdir(), 'keyturn-test-'));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+export function newApp(context = {}) {
+  return new App({
+    outdir: temporaryFolder(),
+    context: { '@aws-cdk/core:validateAgainstDefaultRules': true, ...context },
+  });
+}
+
+export function endpoint(stack, options = {}) {
+  const adminSecret = Secret.fromSecretNameV2(stack, `Admin${stack.node.children.length}`, 'prod/orders/admin');
+  return DatabaseSource.fromEndpoint({ engine: 'postgres', host: 'db.example.com', adminSecret, ...options });
+}
+
+/** A stack with a rotator and the database `orders`. Each of the arguments is given the stack. */
+export function ordersStack(rotatorProps = () => ({}), sourceOptions = () => ({})) {
+  const app = newApp();
+  const stack = new Stack(app, 'Test');
+  const rotator = new Rotator(stack, 'Rotator', rotatorProps(stack));
+  return {
+    app,
+    stack,
+    rotator,
+    orders: rotator.addDatabase('orders', { source: endpoint(stack, sourceOptions(stack)) }),
+  };
+}
+
+export function templateOf(stack) {
+  return stack.node.root.synth().getStackByName(stack.stackName).template;
+}
+
+/** The resources of a type, each with its `id`. */
+export function resourcesOf(template, type) {
+  return Object.entries(template.Resources).flatMap(([id, resource]) =>
+    resource.Type === type ? { id, ...resource } : [],
+  );
+}
+
+/** Every logical id that CloudFormation finishes before it starts on this one. */
+export function deployedBefore(template, id, found = new Set()) {
+  const { DependsOn = [], Properties } = template.Resources[id];
+  for (const other of [...DependsOn, ...references(Properties)]) {
+    if (!found.has(other) && other in template.Resources) deployedBefore(template, other, found.add(other));
+  }
+  return found;
+}

@@ -1,0 +1,202 @@
+import { randomUUID } from 'node:crypto';
+import { reconcile } from '../../shared/core/reconcile.js';
+import { systemRandom } from '../../shared/core/system.js';
+import { MINUTE } from '../../shared/schema/duration.js';
+import { KeyturnError } from '../../shared/schema/errors.js';
+import { MemoryLedger, MemoryServer, MemoryStore } from './memory-ports.js';
+
+export const ID = 'orders/app';
+
+export function definitionOf({ admin = true, database = {}, ...changes } = {}) {
+  const place = { engine: 'postgres', host: 'db', port: 5432, dbname: 'orders', tls: { mode: 'verify-full' } };
+  return {
+    id: ID,
+    database: { ...place, adminSecret: admin ? 'admin' : undefined, ...database },
+    username: 'app',
+    create: false,
+    secret: 'secret',
+    strategy: 'in-place',
+    schedule: { expression: 'rate(30 days)' },
+    checkEverySeconds: 3600,
+    onDrift: 'report',
+    passwordLength: 32,
+    ...changes,
+  };
+}
+
+export const outage = () => new KeyturnError('aws-unavailable', 'Injected.');
+
+/** The core with everything around it in memory, and a hook on every call that it makes. */
+export class World {
+  now = Date.parse('2027-01-01T00:00:00Z');
+  store = new MemoryStore();
+  ledger = new MemoryLedger();
+  server = new MemoryServer();
+  events = [];
+  /** Names such as `store.promote`, in order. */
+  calls = [];
+  hooks = new Set();
+  /** Breaches of the promises, noticed as they happen. */
+  breaches = [];
+  #requests = 0;
+
+  /** A user whose secret logs in, deployed. */
+  static async adopted(changes = {}) {
+    const world = new World();
+    world.server.passwords.set('app', 'first-password');
+    world.write({ username: 'app', password: 'first-password' });
+    await world.deploy(changes);
+    world.calls = [];
+    return world;
+  }
+
+  get state() {
+    return this.ledger.items.get(ID).state;
+  }
+
+  get lookup() {
+    return this.ledger.items.get(ID).lookup;
+  }
+
+  get changes() {
+    return this.details('Credential Changed');
+  }
+
+  get failures() {
+    return this.details('Rotation Failed');
+  }
+
+  details(type) {
+    return this.events.filter((event) => event['detail-type'] === type).map(({ detail }) => detail);
+  }
+
+  current(name = 'secret') {
+    const { versions, labels } = this.store.secret(name);
+    return { ...JSON.parse(versions.get(labels.current) ?? '{}'), id: labels.current };
+  }
+
+  works(name) {
+    const { username, password } = this.current(name);
+    return password !== undefined && this.server.passwords.get(username) === password;
+  }
+
+  /** A person writes a new current version. */
+  write(value, name = 'secret') {
+    if (!this.store.secrets.has(name)) this.store.secrets.set(name, { versions: new Map(), labels: {} });
+    const secret = this.store.secret(name);
+    const id = randomUUID();
+    secret.versions.set(id, typeof value === 'string' ? value : JSON.stringify(value));
+    secret.labels = { previous: secret.labels.current, current: id };
+    return id;
+  }
+
+  async deploy(changes) {
+    const definition = definitionOf(changes);
+    this.ledger.declare(definition.id, definition);
+    await this.run({ cause: 'deploy', credential: definition.id });
+    return this.ledger.items.get(definition.id).state.deploy;
+  }
+
+  remove(credential = ID) {
+    this.ledger.declare(credential, undefined);
+    return this.run({ cause: 'deploy', credential });
+  }
+
+  request(requestId = `request-${this.#requests++}`, action = 'rotate') {
+    return this.run({ cause: 'request', requestId, action });
+  }
+
+  /** Lets time pass, with the sweep running whenever the ledger says that something is due. */
+  async pass(milliseconds) {
+    const end = this.now + milliseconds;
+    while (this.now < end) {
+      const wakes = [...this.ledger.items.values()].map(({ lookup }) => lookup.wakeAt ?? Infinity);
+      this.now = Math.min(end, Math.max(this.now + MINUTE, Math.min(...wakes)));
+      for (const [credential, { lookup }] of this.ledger.items) {
+        if (lookup.wakeAt <= this.now) await this.run({ cause: 'sweep', credential });
+      }
+    }
+  }
+
+  /** Has `act(proceed, job, ...arguments)` stand in for the next `times` calls of this name. */
+  on(name, act, times = 1) {
+    const hook = { name, act, times };
+    this.hooks.add(hook);
+    return () => this.hooks.delete(hook);
+  }
+
+  /** The job dies at this call, before or after its effect: it makes no more calls, and its lease runs out. */
+  crash(name, when) {
+    this.on(name, async (proceed, job) => {
+      if (when === 'after') await proceed();
+      return job.die();
+    });
+  }
+
+  /** Resolves to the outcome, to `died`, or to `threw`. */
+  run(message) {
+    const deadline = this.now + MINUTE;
+    return new Promise((resolve) => {
+      const job = {
+        verified: new Set(),
+        die: () => {
+          this.now = Math.max(this.now, deadline);
+          resolve({ kind: 'died' });
+          return new Promise(() => undefined);
+        },
+      };
+      const ports = {
+        deployment: 'Test',
+        store: this.#watch('store', this.store, job),
+        ledger: this.#watch('ledger', this.ledger, job),
+        publisher: this.#watch(
+          'publisher',
+          { publish: async (event) => void this.events.push(JSON.parse(JSON.stringify(event))) },
+          job,
+        ),
+        target: async (definition) => this.#watch('target', this.server.target(definition), job),
+        clock: { now: () => this.now, sleep: async (milliseconds) => void (this.now += Math.ceil(milliseconds)) },
+        random: systemRandom,
+      };
+      reconcile({ credential: ID, ...message }, ports, deadline).then(resolve, (error) =>
+        resolve({ kind: 'threw', error }),
+      );
+    });
+  }
+
+  #watch(port, object, job) {
+    const call = async (method, parts) => {
+      const name = `${port}.${method}`;
+      this.calls.push(name);
+      const proceed = async () => {
+        this.#audit(name, parts, job);
+        const result = await object[method](...parts);
+        if (name === 'target.login' && result === 'accepted') job.verified.add(parts[0]);
+        return result?.close ? this.#watch('change', result, job) : result;
+      };
+      const hook = [...this.hooks].find((each) => each.name === name || each.name === '*');
+      if (hook && --hook.times === 0) this.hooks.delete(hook);
+      return hook ? hook.act(proceed, job, ...parts) : proceed();
+    };
+    const isCall = (key) => typeof object[key] === 'function' && key !== 'close';
+    return new Proxy(object, { get: (_, key) => (isCall(key) ? (...parts) => call(key, parts) : object[key]) });
+  }
+
+  #audit(name, [first, second], job) {
+    const texts = [...this.store.secrets.values()].flatMap(({ versions }) => [...versions.values()]);
+    if (name === 'change.apply' && !texts.some((text) => text.includes(first)))
+      this.breaches.push('applied before it was stored');
+    if (
+      name === 'store.promote' &&
+      !job.verified.has(JSON.parse(this.store.secret(first).versions.get(second)).password)
+    ) {
+      this.breaches.push('promoted without a login');
+    }
+    if (
+      (name === 'ledger.save' || name === 'publisher.publish') &&
+      this.server.applied.some((password) => JSON.stringify([first, second]).includes(password))
+    ) {
+      this.breaches.push(`a password reached ${name}`);
+    }
+  }
+}
