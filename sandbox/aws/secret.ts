@@ -3,7 +3,7 @@ import { DAY } from '../../shared/schema/duration.js';
 import { arnOf } from '../account.js';
 import { ServiceError } from './service.js';
 
-export const CURRENT = 'AWSCURRENT';
+const CURRENT = 'AWSCURRENT';
 const PENDING = 'AWSPENDING';
 const PREVIOUS = 'AWSPREVIOUS';
 const MOST_VERSIONS = 100;

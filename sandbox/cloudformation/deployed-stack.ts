@@ -26,8 +26,6 @@ export interface Resource extends Deployed {
   readonly properties: Input;
 }
 
-export class DeployFailed extends Error {}
-
 /** One stack: creates and updates in dependency order, deletes last, and rolls back as CloudFormation does. */
 export class DeployedStack {
   /** In the order of their creation or last update. */
@@ -53,7 +51,7 @@ export class DeployedStack {
       this.last = { template, assembly };
     } catch (error) {
       await this.apply(this.last.template, this.last.assembly);
-      throw new DeployFailed(`${this.name} was rolled back: ${messageOf(error)}`);
+      throw new Error(`${this.name} was rolled back: ${messageOf(error)}`, { cause: error });
     } finally {
       await this.cleanUp();
     }
@@ -109,7 +107,7 @@ export class DeployedStack {
     const { Status, Reason, Data, PhysicalResourceId } = await this.custom.send({ ...about, ...change });
     const remove = async () => {
       const reply = await this.custom.send({ ...about, RequestType: 'Delete', PhysicalResourceId });
-      if (reply.Status !== 'SUCCESS') throw new DeployFailed(`${logicalId} could not be deleted: ${reply.Reason}`);
+      if (reply.Status !== 'SUCCESS') throw new Error(`${logicalId} could not be deleted: ${reply.Reason}`);
     };
     if (old && old.ref !== PhysicalResourceId) this.replaced.push(old);
     // Recorded even on failure: a failed Create is followed by a Delete, and a failed Update by the reverse Update.

@@ -56,7 +56,7 @@ export function ensurePostgres(): string {
   );
 }
 
-export function onPath(program: string): string | undefined {
+function onPath(program: string): string | undefined {
   return pathFolders()
     .map((folder) => join(folder, program))
     .find((path) => existsSync(path));

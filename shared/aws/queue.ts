@@ -14,13 +14,11 @@ export class Queue<Message> {
   /** Throws unless every message was taken. */
   async send(messages: Message[], delaySeconds = 0): Promise<void> {
     for (let start = 0; start < messages.length; start += BATCH_SIZE) {
-      const entries = messages
-        .slice(start, start + BATCH_SIZE)
-        .map((message, index) => ({
-          Id: String(index),
-          MessageBody: JSON.stringify(message),
-          DelaySeconds: delaySeconds,
-        }));
+      const entries = messages.slice(start, start + BATCH_SIZE).map((message, index) => ({
+        Id: String(index),
+        MessageBody: JSON.stringify(message),
+        DelaySeconds: delaySeconds,
+      }));
       const reply = await this.client
         .send(new SendMessageBatchCommand({ QueueUrl: this.url, Entries: entries }), this.options)
         .catch((error: unknown) => Promise.reject(awsError(error, 'SQS', `send to ${this.url}`)));

@@ -38,7 +38,8 @@ export function recordFailure(run: Run, lane: Lane, cause: unknown): Failure {
 
   // A check that fails the same way at every turn is one incident; each refused request deserves its answer.
   failure.reported = (lane === 'check' ? last : before)?.reported;
-  const quiet = FAILURES[code] === 'quiet' && willRetry && now - failure.since < QUIET_FOR;
+  const mayPass = FAILURES[code] === 'quiet' || (deploy !== undefined && !givesUp);
+  const quiet = mayPass && willRetry && now - failure.since < QUIET_FOR;
   if (!quiet && lane !== 'publish') report(run, lane, failure);
   if (lane === 'change' && !willRetry) state.requests = [];
   return failure;

@@ -63,7 +63,7 @@ const timing = {
 
 type Timing = z.output<z.ZodObject<typeof timing>>;
 
-export function scheduleOf({ schedule = DEFAULT_SCHEDULE, timeZone, window }: Timing): Schedule {
+function scheduleOf({ schedule = DEFAULT_SCHEDULE, timeZone, window }: Timing): Schedule {
   return {
     expression: schedule,
     timeZone,

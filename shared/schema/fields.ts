@@ -6,7 +6,7 @@ import { isIP } from 'node:net';
 import * as z from 'zod';
 
 export const PASSWORD_LENGTH = { min: 12, default: 32, max: 128 } as const;
-export const MAX_CA_BYTES = 16_384;
+const MAX_CA_BYTES = 16_384;
 
 export function wholeNumber(min: number, max: number) {
   const error = `must be a whole number from ${min} to ${max}`;

@@ -37,7 +37,7 @@ describe('cdk synth', () => {
   }
 
   it('makes the stack of keyturn.yaml with no credentials and no lookups', () => {
-    const { status, stderr, folder } = synth();
+    const { status, stderr, folder } = synth('-c', '@aws-cdk/core:validateAgainstDefaultRules=true');
     expect(status, stderr).toBe(0);
     expect(readFileSync(join(folder, 'Keyturn.template.json'), 'utf8')).toContain('orders/app');
   });

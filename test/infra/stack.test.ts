@@ -153,7 +153,7 @@ describe("a credential's secret", () => {
   });
 
   it('gives a grantee decrypt on a key that we cannot edit', () => {
-    const keyArn = 'arn:aws:kms:us-east-1:123456789012:key/1';
+    const keyArn = 'arn:aws:kms:us-east-1:123456789012:key/11111111-2222-3333-4444-555555555555';
     const { stack, orders } = ordersStack((scope) => ({ encryptionKey: Key.fromKeyArn(scope, 'Key', keyArn) }));
     orders.addUser('app').grantRead(new iam.Role(stack, 'Reader', { assumedBy: new iam.AccountRootPrincipal() }));
     const policy = resourcesOf(templateOf(stack), 'AWS::IAM::Policy').find(({ id }) => id.startsWith('Reader'));

@@ -1,6 +1,12 @@
 import { runSimulation } from '@cloud-copilot/iam-simulate';
 import { ACCOUNT } from '../../sandbox/account.js';
 
+/** What KMS gives a key by default: the account's IAM policies decide. It allows nothing by itself. */
+const DEFAULT_KEY_POLICY = {
+  Version: '2012-10-17',
+  Statement: [{ Effect: 'Allow', Principal: { AWS: `arn:aws:iam::${ACCOUNT}:root` }, Action: 'kms:*', Resource: '*' }],
+};
+
 const decided = new Map();
 
 /** Decides a call by the synthesized policies, with an evaluator that we did not write. */
@@ -16,7 +22,7 @@ async function simulate({ principal, action, resource, context, identityPolicies
       identityPolicies: identityPolicies.map((policy, index) => ({ name: `policy${index}`, policy })),
       serviceControlPolicies: [],
       resourceControlPolicies: [],
-      resourcePolicy,
+      resourcePolicy: action.startsWith('kms:') ? DEFAULT_KEY_POLICY : resourcePolicy,
       request: {
         principal,
         action,
