@@ -15,7 +15,7 @@ import { DatabaseSource } from './database-source.js';
 import { Misuse } from './misuse.js';
 import { RotationTiming } from './rotation-timing.js';
 import { Rotator, type RotatorProps } from './rotator.js';
-import { secretArn } from './secret-access.js';
+import { secretArn } from './arns.js';
 import { Tls } from './tls.js';
 
 /** Three resources each, beside the service's own, within CloudFormation's 500. */
@@ -28,7 +28,10 @@ export class ConfigStack extends Stack {
 
   constructor(scope: Construct, { aws = {}, databases }: Config, props?: StackProps) {
     super(scope, aws.stackName ?? 'Keyturn', { description: 'Keyturn rotates database credentials', ...props });
-    const users = Object.values(databases).flatMap((database) => Object.keys(database.users ?? {})).length;
+    const users = Object.values(databases).flatMap(({ users = {}, rds }) => [
+      ...Object.keys(users),
+      ...(rds ? ['master'] : []),
+    ]).length;
     if (users > MOST_USERS) {
       throw new Misuse(
         this,
@@ -50,7 +53,15 @@ export class ConfigStack extends Stack {
       secretNamePrefixes: aws.secretNamePrefixes,
     });
     for (const [key, declared] of Object.entries(databases)) {
-      const database = this.rotator.addDatabase(key, { source: this.source(declared) });
+      const { master } = declared;
+      const database = this.rotator.addDatabase(key, {
+        source: this.source(declared),
+        master: master && {
+          mode: master.mode,
+          schedule: master.schedule === undefined ? undefined : timingOf(master),
+          checkEvery: intervalOf(master.checkEvery),
+        },
+      });
       for (const [userKey, user] of Object.entries(declared.users ?? {})) this.addUser(database, userKey, user ?? {});
     }
   }
@@ -78,20 +89,35 @@ export class ConfigStack extends Stack {
     return { vpc: imported, vpcSubnets: { subnets }, createEndpoints };
   }
 
-  private source({ engine, host, port, dbname, tls, admin, securityGroupIds }: DatabaseConfig): DatabaseSource {
-    return DatabaseSource.fromEndpoint({
+  private source({
+    engine,
+    host = '',
+    rds,
+    port,
+    dbname,
+    tls,
+    admin,
+    master,
+    securityGroupIds,
+  }: DatabaseConfig): DatabaseSource {
+    const options = {
       engine,
-      host,
       port,
       dbname,
       tls: tls === 'disable' ? Tls.disable() : Tls.verifyFull(typeof tls === 'object' ? tls : {}),
       adminSecret: admin && this.secret(admin.secret, admin.kmsKeyArn),
       securityGroups: securityGroupIds?.map((id) => this.group(id)),
-    });
+    };
+    if (!rds) return DatabaseSource.fromEndpoint({ ...options, host });
+    const masterSecret = master?.secret === undefined ? undefined : this.secret(master.secret, master.kmsKeyArn);
+    const rdsOptions = { ...options, masterSecret, masterSecretKey: this.key(master?.kmsKeyArn) };
+    return rds.cluster === undefined
+      ? DatabaseSource.fromInstanceIdentifier(rds.instance ?? '', rdsOptions)
+      : DatabaseSource.fromClusterIdentifier(rds.cluster, rdsOptions);
   }
 
   private addUser(database: Database, key: string, user: UserConfig): void {
-    const { username, create, onDrift, password, rotateWhenChanged, checkEvery, timeZone } = user;
+    const { username, create, onDrift, password, rotateWhenChanged, checkEvery } = user;
     const credential = database.addUser(key, {
       username,
       create,
@@ -99,11 +125,8 @@ export class ConfigStack extends Stack {
       password,
       rotateWhenChanged,
       secret: user.secret === undefined ? undefined : this.secret(user.secret, user.kmsKeyArn),
-      schedule: RotationTiming.expression(user.schedule ?? DEFAULT_SCHEDULE, {
-        timeZone,
-        window: durationOf(user.window),
-      }),
-      checkEvery: checkEvery === 'never' ? checkEvery : durationOf(checkEvery),
+      schedule: timingOf(user),
+      checkEvery: intervalOf(checkEvery),
     });
     new CfnOutput(credential, 'SecretArn', {
       value: credential.secret.secretArn,
@@ -134,4 +157,16 @@ export class ConfigStack extends Stack {
 
 function durationOf(text: string | undefined): Duration | undefined {
   return text === undefined ? undefined : Duration.millis(parseDuration(text));
+}
+
+function intervalOf(text: string | undefined): Duration | 'never' | undefined {
+  return text === 'never' ? text : durationOf(text);
+}
+
+function timingOf({
+  schedule = DEFAULT_SCHEDULE,
+  timeZone,
+  window,
+}: Pick<UserConfig, 'schedule' | 'timeZone' | 'window'>): RotationTiming {
+  return RotationTiming.expression(schedule, { timeZone, window: durationOf(window) });
 }

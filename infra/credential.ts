@@ -1,21 +1,18 @@
-import { Annotations, CustomResource, Duration, RemovalPolicy, Stack, Token } from 'aws-cdk-lib';
-import type { Grant, IGrantable } from 'aws-cdk-lib/aws-iam';
+import { Annotations, RemovalPolicy, Token, type Duration } from 'aws-cdk-lib';
 import { Secret, type CfnSecret, type ISecret } from 'aws-cdk-lib/aws-secretsmanager';
 import type { Construct } from 'constructs';
 import type { Definition } from '../shared/schema/definition.js';
 import { HOUR } from '../shared/schema/duration.js';
 import * as field from '../shared/schema/fields.js';
-import type { Job } from '../shared/schema/job.js';
 import * as names from '../shared/schema/names.js';
-import { DEFAULT_SCHEDULE, MANUAL, nextDue, type Schedule } from '../shared/schema/schedule.js';
+import { DEFAULT_SCHEDULE, nextDue, type Schedule } from '../shared/schema/schedule.js';
 import { acknowledge } from './acknowledge.js';
+import { secretId } from './arns.js';
 import type { Database } from './database.js';
+import { DeclaredCredential } from './declared-credential.js';
 import { checkProp, Misuse } from './misuse.js';
-import { ReadySecret } from './ready-secret.js';
 import { RotationTiming } from './rotation-timing.js';
-import { secretId } from './secret-access.js';
 import { Strategy } from './strategy.js';
-import { EventSource } from './subscription.js';
 
 export interface CredentialOptions {
   /** @default - the key */
@@ -36,7 +33,7 @@ export interface CredentialOptions {
   readonly schedule?: RotationTiming;
   /**
    * How often to log in with the stored password, to find drift.
-   * @default Duration.hours(1)
+   * @default - hourly, or never on a cluster that can pause, since a login wakes it
    */
   readonly checkEvery?: Duration | 'never';
   /**
@@ -66,64 +63,23 @@ export interface CredentialProps extends CredentialOptions {
 }
 
 /** One database user and its secret. It may be in any stack. Removing it keeps both. */
-export class Credential extends EventSource {
-  /** `<database key>/<user key>` */
-  readonly credentialId: string;
-  readonly database: Database;
-  /** Whatever uses it is deployed after the credential works. */
+export class Credential extends DeclaredCredential {
   readonly secret: ISecret;
-  /** The version that was current when this resource was last deployed. */
-  readonly versionId: string;
 
   constructor(scope: Construct, id: string, props: CredentialProps) {
-    super(scope, id);
     const { database, key = id } = props;
+    super(scope, id, database, key);
     if (!names.KEY_PATTERN.test(key)) throw new Misuse(this, `"${key}" is not a valid key; ${names.KEY_RULE}.`);
     if (key === names.MASTER_KEY)
       throw new Misuse(this, `the key "${key}" is reserved; use another, and set username.`);
-    this.credentialId = `${database.key}/${key}`;
-    this.database = database;
-    const { service, access } = database.rotator._parts;
-    if (Stack.of(this).environment !== Stack.of(service).environment) {
-      throw new Misuse(
-        this,
-        "a credential must be in its rotator's account and Region; give both stacks the same env.",
-      );
-    }
 
     const real = props.secret ?? this.newSecret();
     const definition = this.define(props, key, real);
-    const resource = new CustomResource(this, 'Resource', {
-      resourceType: names.CREDENTIAL_RESOURCE_TYPE,
-      serviceToken: service.resource.function.functionArn,
-      serviceTimeout: Duration.seconds(names.DEPLOY_TIMEOUT_SECONDS),
-      properties: { Definition: definition },
-    });
-    const rights = props.secret ? access.grant(this, real, props.create ? 'create' : 'rotate') : [];
-    resource.node.addDependency(...service.ready, ...database._ready, ...rights);
-
-    if (definition.schedule.expression !== MANUAL) {
-      const input: Job = { cause: 'schedule', credential: this.credentialId };
-      const target = { arn: service.jobQueue.queueArn, input, description: `Rotates ${this.credentialId}` };
-      service.timers.add(this, 'Schedule', definition.schedule, target).node.addDependency(resource);
-    }
-    this.versionId = resource.getAttString(names.CREDENTIAL_ATTRIBUTE.versionId);
-    this.secret = new ReadySecret(this, 'Ready', {
-      real,
-      encryptionKey: real.encryptionKey ?? database.rotator.encryptionKey,
-      secretArn: resource.getAttString(names.CREDENTIAL_ATTRIBUTE.secretArn),
-      secretName: resource.getAttString(names.CREDENTIAL_ATTRIBUTE.secretName),
-    });
-  }
-
-  /** Lets the grantee read the secret, and decrypt it through Secrets Manager. */
-  grantRead(grantee: IGrantable): Grant {
-    return this.secret.grantRead(grantee);
-  }
-
-  protected get events() {
-    const { eventBus, deploymentName } = this.database.rotator;
-    return { bus: eventBus, filter: { deployment: deploymentName, credential: this.credentialId } };
+    const rights = props.secret
+      ? database.rotator._parts.access.grant(this, real, props.create ? 'create' : 'rotate')
+      : [];
+    const encryptionKey = real.encryptionKey ?? database.rotator.encryptionKey;
+    this.secret = this.declare(definition, { real, encryptionKey, after: [...rights, ...database._settled] });
   }
 
   /** Empty and unnamed, so that no deploy ever writes a password or collides with a retained secret. */
@@ -140,22 +96,19 @@ export class Credential extends EventSource {
   }
 
   private define(props: CredentialProps, key: string, real: ISecret): Definition {
-    const { username = key, create = false, checkEvery = Duration.hours(1), rotateWhenChanged } = props;
+    const { username = key, create = false, rotateWhenChanged } = props;
     const { onDrift = create ? 'repair' : 'report', strategy = Strategy.inPlace() } = props;
     const { schedule } = props.schedule ?? RotationTiming.expression(DEFAULT_SCHEDULE);
-    const { place, options } = this.database.source;
     const secret = secretId(this, real);
-    const admin = options.adminSecret && secretId(this, options.adminSecret);
     const definition: Definition = {
       id: this.credentialId,
-      // The admin, declared as a user too, changes its own password.
-      database: { ...place, adminSecret: admin === secret ? undefined : admin },
+      database: this.database._placeFor(secret),
       username,
       create,
       secret,
       strategy: strategy.name,
       schedule,
-      checkEverySeconds: checkEvery === 'never' ? undefined : checkEvery.toSeconds(),
+      ...this.checking(props.checkEvery),
       onDrift,
       passwordLength: props.password?.length ?? field.PASSWORD_LENGTH.default,
       rotateWhenChanged,
@@ -168,12 +121,12 @@ export class Credential extends EventSource {
     checkProp(this, 'username', username, field.sqlName);
     checkProp(this, 'password.length', rest.passwordLength, field.passwordLength);
     checkProp(this, 'onDrift', onDrift, field.onDrift);
-    checkProp(this, 'checkEvery, in seconds,', rest.checkEverySeconds, field.checkEverySeconds);
-    if (!database.adminSecret && (create || onDrift === 'repair')) {
+    const hasAdmin = database.adminSecret !== undefined || database.rds?.masterIsAdmin;
+    if (!hasAdmin && (create || onDrift === 'repair')) {
       const need = create ? 'create' : "onDrift: 'repair'";
       throw new Misuse(this, `${need} needs an admin other than this user; give the database's source an adminSecret.`);
     }
-    if (!database.adminSecret && this.node.tryFindChild('Secret')) {
+    if (!hasAdmin && this.node.tryFindChild('Secret')) {
       throw new Misuse(
         this,
         'without an admin, a user needs its working password: set secret to one that holds it, or declare an admin.',
@@ -184,7 +137,7 @@ export class Credential extends EventSource {
     rotator._claim(this, `the secret ${secret}`, 'Each credential needs a secret of its own.');
     rotator._claim(
       this,
-      `the user "${username}" at ${database.host}:${database.port}`,
+      `the user "${username}" at ${database.rds?.id ?? `${database.host}:${database.port}`}`,
       'A user has one password for all databases on a server, so declare it once.',
     );
     if (isFrequent(rest.schedule)) {

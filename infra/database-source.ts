@@ -1,29 +1,32 @@
 import { Token } from 'aws-cdk-lib';
 import type { ISecurityGroup } from 'aws-cdk-lib/aws-ec2';
+import type { IKey } from 'aws-cdk-lib/aws-kms';
+import type { IDatabaseCluster, IDatabaseInstance } from 'aws-cdk-lib/aws-rds';
 import type { ISecret } from 'aws-cdk-lib/aws-secretsmanager';
 import type { IDependable } from 'constructs';
-import type { Definition } from '../shared/schema/definition.js';
-import { ENGINE_DEFAULTS, findEngine } from '../shared/schema/engine.js';
+import type { Definition, RdsReference } from '../shared/schema/definition.js';
+import { ENGINE_DEFAULTS, findEngine, type SupportedEngine } from '../shared/schema/engine.js';
 import * as field from '../shared/schema/fields.js';
 import { checkProp, Misuse } from './misuse.js';
+import { withDefaultsOf } from './rds-construct.js';
 import { Tls } from './tls.js';
 
 export interface SourceOptions {
   /**
    * The database to log in to.
-   * @default - `postgres`
+   * @default - the one that RDS created, else `postgres`
    */
   readonly dbname?: string;
   /**
    * JSON with the `username` and `password` of a role that may change the users. Its other keys are not read.
-   * @default - each user changes its own password, and cannot be created or reset
+   * @default - the master, on RDS; otherwise each user changes its own password, and cannot be created or reset
    */
   readonly adminSecret?: ISecret;
   /** @default Tls.verifyFull() */
   readonly tls?: Tls;
   /**
    * The database's security groups. Each gets an ingress rule for the worker.
-   * @default - no rule is added
+   * @default - those of the cluster or instance construct; otherwise no rule is added
    */
   readonly securityGroups?: ISecurityGroup[];
   /**
@@ -42,24 +45,83 @@ export interface EndpointOptions extends SourceOptions {
   readonly port?: number;
 }
 
+export interface RdsOptions extends SourceOptions {
+  /** @default - the construct's engine; required for an imported one that has none */
+  readonly engine?: string;
+  /**
+   * For the security-group rules only: at run time, RDS says which port to use.
+   * @default - the construct's port
+   */
+  readonly port?: number;
+  /**
+   * The master's secret, unless RDS manages it.
+   * @default - the construct's secret, else `adminSecret`
+   */
+  readonly masterSecret?: ISecret;
+  /**
+   * The customer key of a master secret that RDS manages.
+   * @default - the key of the construct's secret, if any
+   */
+  readonly masterSecretKey?: IKey;
+}
+
 /** Where a database is, and how to get in. */
 export class DatabaseSource {
   /** Any server that the worker can reach. */
   static fromEndpoint(options: EndpointOptions): DatabaseSource {
-    if (Token.isUnresolved(options.engine))
-      throw new Misuse(undefined, 'engine must be known at synth; write "postgres".');
-    const found = findEngine(options.engine);
-    if ('problem' in found) throw new Misuse(undefined, `engine: ${found.problem}.`);
-    const { engine } = found;
+    const engine = engineOf(options.engine);
     const { host, port = ENGINE_DEFAULTS[engine].port, dbname = ENGINE_DEFAULTS[engine].dbname } = options;
     checkProp(undefined, 'host', host, field.host);
-    checkProp(undefined, 'port', port, field.port);
-    checkProp(undefined, 'dbname', dbname, field.sqlName);
-    return new DatabaseSource({ engine, host, port, dbname, tls: (options.tls ?? Tls.verifyFull()).settings }, options);
+    return new DatabaseSource({ engine, host, port, dbname }, undefined, { ...options, port });
   }
 
+  /** An Aurora or Multi-AZ cluster. Its master is a credential too, and the admin unless `adminSecret` names another. */
+  static fromCluster(cluster: IDatabaseCluster, options: RdsOptions = {}): DatabaseSource {
+    return DatabaseSource.fromClusterIdentifier(cluster.clusterIdentifier, withDefaultsOf(cluster, options));
+  }
+
+  /** An RDS instance that is not part of a cluster. Its master is treated as a cluster's is. */
+  static fromInstance(instance: IDatabaseInstance, options: RdsOptions = {}): DatabaseSource {
+    return DatabaseSource.fromInstanceIdentifier(instance.instanceIdentifier, withDefaultsOf(instance, options));
+  }
+
+  /** A cluster that this app has no construct for. */
+  static fromClusterIdentifier(id: string, options: RdsOptions): DatabaseSource {
+    return new DatabaseSource(
+      { engine: engineOf(options.engine), dbname: options.dbname },
+      { kind: 'cluster', id },
+      options,
+    );
+  }
+
+  /** An instance that this app has no construct for. */
+  static fromInstanceIdentifier(id: string, options: RdsOptions): DatabaseSource {
+    return new DatabaseSource(
+      { engine: engineOf(options.engine), dbname: options.dbname },
+      { kind: 'instance', id },
+      options,
+    );
+  }
+
+  readonly place: Omit<Definition['database'], 'adminSecret' | 'rds'>;
+
   private constructor(
-    readonly place: Omit<Definition['database'], 'adminSecret'>,
-    readonly options: SourceOptions,
-  ) {}
+    place: Omit<DatabaseSource['place'], 'tls'>,
+    readonly rds: Pick<RdsReference, 'kind' | 'id'> | undefined,
+    readonly options: RdsOptions,
+  ) {
+    checkProp(undefined, 'port', options.port, field.port);
+    checkProp(undefined, 'dbname', place.dbname, field.sqlName);
+    checkProp(undefined, 'the identifier', rds?.id, field.rdsId);
+    this.place = { ...place, tls: (options.tls ?? Tls.verifyFull()).settings };
+  }
+}
+
+function engineOf(spelling: string | undefined): SupportedEngine {
+  if (spelling === undefined || Token.isUnresolved(spelling)) {
+    throw new Misuse(undefined, 'The engine must be known at synth; set engine, as in "postgres".');
+  }
+  const found = findEngine(spelling);
+  if ('problem' in found) throw new Misuse(undefined, `engine: ${found.problem}.`);
+  return found.engine;
 }

@@ -1,14 +1,24 @@
+import type { ISecret } from 'aws-cdk-lib/aws-secretsmanager';
 import type { Construct, IDependable } from 'constructs';
+import * as z from 'zod';
+import type { Definition } from '../shared/schema/definition.js';
 import { KEY_PATTERN, KEY_RULE } from '../shared/schema/names.js';
+import { secretId } from './arns.js';
 import { Credential, type CredentialOptions } from './credential.js';
 import type { DatabaseSource } from './database-source.js';
-import { Misuse } from './misuse.js';
+import { Master, type MasterOptions } from './master.js';
+import { checkProp, Misuse } from './misuse.js';
 import { ReadySecret } from './ready-secret.js';
 import type { Rotator } from './rotator.js';
 import { EventSource } from './subscription.js';
 
 export interface DatabaseOptions {
   readonly source: DatabaseSource;
+  /**
+   * For a source on RDS.
+   * @default - the master is followed
+   */
+  readonly master?: MasterOptions;
 }
 
 export interface DatabaseProps extends DatabaseOptions {
@@ -27,8 +37,12 @@ export class Database extends EventSource {
   readonly source: DatabaseSource;
   /** @internal Done when the worker can log in as the admin. */
   readonly _ready: IDependable[];
+  /** @internal Done when the master works, and RDS has finished with the database. */
+  readonly _settled: IDependable[];
+  private readonly masterCredential: Master | undefined;
+  private readonly masterIsAdmin: boolean;
 
-  constructor(scope: Construct, id: string, { rotator, source, key = id }: DatabaseProps) {
+  constructor(scope: Construct, id: string, { rotator, source, master, key = id }: DatabaseProps) {
     super(scope, id);
     if (!KEY_PATTERN.test(key)) throw new Misuse(this, `"${key}" is not a valid key; ${KEY_RULE}.`);
     rotator._claim(this, `the database key "${key}"`, 'Give this one another key.');
@@ -36,19 +50,35 @@ export class Database extends EventSource {
     this.rotator = rotator;
     this.source = source;
 
-    const { network, access } = rotator._parts;
-    const { adminSecret, securityGroups = [], dependsOn = [] } = source.options;
-    if (securityGroups.length > 0 && !network) {
-      throw new Misuse(
-        this,
-        'the database has security groups, and the rotator is outside any VPC; give the rotator a vpc.',
-      );
-    }
+    const { service, access } = rotator._parts;
+    const { rds, options } = source;
+    const { adminSecret, dependsOn = [] } = options;
+    if (master && !rds)
+      throw new Misuse(this, 'master needs a source on RDS; use DatabaseSource.fromCluster or fromInstance.');
+    checkProp(
+      this,
+      'master.mode',
+      master?.mode,
+      z.enum(['follow', 'manage', 'ignore'], 'must be follow, manage or ignore'),
+    );
     this._ready = [
       ...dependsOn,
-      ...securityGroups.flatMap((group) => network?.letIn(this, group, source.place.port) ?? []),
+      ...this.letWorkerIn(),
       ...(adminSecret ? [adminSecret, ...access.grant(this, ReadySecret.unwrap(adminSecret), 'read')] : []),
+      ...(rds ? [service.followRds(), ...access.grantDescribe(this, rds)] : []),
     ];
+    this.masterIsAdmin = rds !== undefined && master?.mode !== 'ignore';
+    this.masterCredential = rds && this.masterIsAdmin ? new Master(this, rds, master ?? {}) : undefined;
+    this._settled = this.masterCredential ? [this.masterCredential._resource] : [];
+  }
+
+  /** The master user of a database on RDS. */
+  get master(): Master {
+    if (this.masterCredential) return this.masterCredential;
+    throw new Misuse(
+      this,
+      "only a database on RDS has a master, unless its mode is 'ignore'; use DatabaseSource.fromCluster or fromInstance.",
+    );
   }
 
   /** Shorthand for a `Credential` in this stack. */
@@ -56,7 +86,34 @@ export class Database extends EventSource {
     return new Credential(this, `User-${key}`, { ...options, database: this, key });
   }
 
+  /** @internal Where to connect, and as whom. A user whose secret is the admin's own changes its own password. */
+  _placeFor(ownSecret: string | undefined): Definition['database'] {
+    const { place, rds, options } = this.source;
+    const idOf = (secret: ISecret | undefined) => secret && secretId(this, secret);
+    const [admin, masterSecret] = [idOf(options.adminSecret), idOf(options.masterSecret ?? options.adminSecret)];
+    const masterIsAdmin = this.masterIsAdmin && (masterSecret === undefined || masterSecret !== ownSecret);
+    return {
+      ...place,
+      adminSecret: admin === ownSecret ? undefined : admin,
+      rds: rds && { ...rds, masterIsAdmin, masterSecret },
+    };
+  }
+
   protected get events() {
     return { bus: this.rotator.eventBus, filter: { deployment: this.rotator.deploymentName, database: this.key } };
+  }
+
+  private letWorkerIn(): IDependable[] {
+    const { network } = this.rotator._parts;
+    const { securityGroups = [], port } = this.source.options;
+    if (securityGroups.length === 0) return [];
+    if (!network)
+      throw new Misuse(
+        this,
+        'the database has security groups, and the rotator is outside any VPC; give the rotator a vpc.',
+      );
+    if (port === undefined)
+      throw new Misuse(this, "the security groups' rules need the database's port; set port on the source.");
+    return securityGroups.flatMap((group) => network.letIn(this, group, port));
   }
 }

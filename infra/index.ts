@@ -1,7 +1,8 @@
 export { Rotator, type RotatorProps } from './rotator.js';
 export { Database, type DatabaseOptions, type DatabaseProps } from './database.js';
-export { DatabaseSource, type EndpointOptions, type SourceOptions } from './database-source.js';
+export { DatabaseSource, type EndpointOptions, type RdsOptions, type SourceOptions } from './database-source.js';
 export { Credential, type CredentialOptions, type CredentialProps } from './credential.js';
+export type { Master, MasterOptions } from './master.js';
 export { RotationTiming, type CronTimingOptions } from './rotation-timing.js';
 export { Strategy } from './strategy.js';
 export { Tls, type VerifyOptions } from './tls.js';

@@ -27,5 +27,10 @@ export function ledgerTable(scope: Construct, encryptionKey: IKey | undefined): 
     projectionType: ProjectionType.INCLUDE,
     nonKeyAttributes: [LEDGER.secret.projected],
   });
+  table.addGlobalSecondaryIndex({
+    indexName: LEDGER.server.index,
+    partitionKey: { name: LEDGER.server.attribute, type: AttributeType.STRING },
+    projectionType: ProjectionType.KEYS_ONLY,
+  });
   return table;
 }

@@ -25,6 +25,7 @@ export class Network extends Construct {
   readonly securityGroups: [ec2.ISecurityGroup, ...ec2.ISecurityGroup[]];
   /** Done when the worker can reach AWS's services. */
   readonly ready: IDependable[];
+  private endpointGroup: ec2.SecurityGroup | undefined;
   private readonly rules = new Map<string, IDependable[]>();
 
   constructor(scope: Construct, id: string, { vpc, vpcSubnets, securityGroups = [], createEndpoints }: NetworkProps) {
@@ -47,7 +48,7 @@ export class Network extends Construct {
     else if (createEndpoints === undefined && selected.subnets.some((subnet) => vpc.isolatedSubnets.includes(subnet))) {
       Annotations.of(scope).addWarningV2(
         'keyturn:isolatedSubnets',
-        `The worker's subnets are isolated, so it needs VPC endpoints for DynamoDB, ${Object.keys(INTERFACE_ENDPOINTS).join(', ')}. ` +
+        `The worker's subnets are isolated, so it needs VPC endpoints for DynamoDB, ${Object.keys(INTERFACE_ENDPOINTS).join(', ')}, and RDS for a database that RDS locates. ` +
           'Set createEndpoints: true to add them, or false if they exist.',
       );
     }
@@ -59,7 +60,8 @@ export class Network extends Construct {
    */
   letIn(scope: Construct, group: ec2.ISecurityGroup, port: number): IDependable[] {
     const groupName = Token.isUnresolved(group.securityGroupId) ? group.node.addr : group.securityGroupId;
-    const name = `${Names.uniqueId(this)}To${groupName}Port${Token.isUnresolved(port) ? '' : port}`;
+    const portName = Token.isUnresolved(port) ? JSON.stringify(Stack.of(scope).resolve(port)).replace(/\W/g, '') : port;
+    const name = `${Names.uniqueId(this)}To${groupName}Port${portName}`;
     const known = this.rules.get(name);
     if (known) return known;
 
@@ -80,6 +82,13 @@ export class Network extends Construct {
     }
     this.rules.set(name, [home]);
     return [home];
+  }
+
+  /** Adds an interface endpoint, if this network is to have them. */
+  reach(id: string, service: ec2.InterfaceVpcEndpointAwsService): void {
+    const { vpc, subnets, endpointGroup } = this;
+    if (!endpointGroup) return;
+    new ec2.InterfaceVpcEndpoint(this, id, { vpc, service, subnets, securityGroups: [endpointGroup], open: false });
   }
 
   private addEndpoints(subnets: ec2.ISubnet[]): void {
@@ -104,15 +113,8 @@ export class Network extends Construct {
     if (own) group.addIngressRule(ec2.Peer.ipv4(own), ec2.Port.HTTPS, 'The VPC');
     group.connections.allowFrom(this.securityGroups[0], ec2.Port.HTTPS, 'The Keyturn worker');
     acknowledge(group, 'EC23', 'Open to private address ranges and the VPC only.');
-    for (const [id, service] of Object.entries(INTERFACE_ENDPOINTS)) {
-      new ec2.InterfaceVpcEndpoint(this, id, {
-        vpc,
-        service,
-        subnets: this.subnets,
-        securityGroups: [group],
-        open: false,
-      });
-    }
+    this.endpointGroup = group;
+    for (const [id, service] of Object.entries(INTERFACE_ENDPOINTS)) this.reach(id, service);
   }
 }
 

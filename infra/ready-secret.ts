@@ -4,7 +4,7 @@ import type { IKey } from 'aws-cdk-lib/aws-kms';
 import { Secret, type ISecret } from 'aws-cdk-lib/aws-secretsmanager';
 import type { Construct } from 'constructs';
 import { Misuse } from './misuse.js';
-import { viaSecretsManager } from './secret-access.js';
+import { viaSecretsManager } from './arns.js';
 
 export interface ReadySecretProps {
   /** The secret itself, which takes the resource policy. */

@@ -15,7 +15,7 @@ import { Database, type DatabaseOptions } from './database.js';
 import { checkProp, Misuse } from './misuse.js';
 import { keyturnMetric, Monitoring } from './monitoring.js';
 import { Network } from './network.js';
-import { SecretAccess } from './secret-access.js';
+import { WorkerAccess } from './worker-access.js';
 import { Service } from './service.js';
 import { EventSource } from './subscription.js';
 
@@ -89,7 +89,7 @@ export class Rotator extends EventSource {
   readonly _parts: {
     service: Service;
     network: Network | undefined;
-    access: SecretAccess;
+    access: WorkerAccess;
     owners: Map<string, Construct>;
   };
 
@@ -110,7 +110,7 @@ export class Rotator extends EventSource {
       logRetention,
       maxConcurrency,
     });
-    const access = new SecretAccess(service.worker, { deployment, prefixes, key: encryptionKey });
+    const access = new WorkerAccess(service.worker, { deployment, prefixes, key: encryptionKey });
     const monitoring = new Monitoring(this, 'Monitoring', service, props.alarmTopic);
 
     this._parts = { service, network, access, owners: new Map() };

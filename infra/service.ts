@@ -1,5 +1,6 @@
 import { Duration, Stack } from 'aws-cdk-lib';
 import type { Table } from 'aws-cdk-lib/aws-dynamodb';
+import { InterfaceVpcEndpointAwsService } from 'aws-cdk-lib/aws-ec2';
 import { EventBus, Rule, type IEventBus, type RuleProps } from 'aws-cdk-lib/aws-events';
 import { LambdaFunction } from 'aws-cdk-lib/aws-events-targets';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
@@ -7,8 +8,9 @@ import { SqsEventSource } from 'aws-cdk-lib/aws-lambda-event-sources';
 import type { RetentionDays } from 'aws-cdk-lib/aws-logs';
 import { Queue, QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
 import { Construct, type IDependable } from 'constructs';
-import { DETAIL_TYPE, ENV, LABEL_EVENT, LEDGER, SWEEP_INPUT } from '../shared/schema/names.js';
-import { acknowledge } from './acknowledge.js';
+import { DETAIL_TYPE, ENV, LABEL_EVENT, LEDGER, RDS_EVENT, SWEEP_INPUT } from '../shared/schema/names.js';
+import { acknowledge, acknowledgeWildcard } from './acknowledge.js';
+import { rdsArn } from './arns.js';
 import { HandlerFunction } from './handler-function.js';
 import { ledgerTable } from './ledger-table.js';
 import type { Network } from './network.js';
@@ -77,10 +79,25 @@ export class Service extends Construct {
     this.ready = [this.worker.function, this.resource.function, sweep, ...(props.network?.ready ?? [])];
   }
 
-  /** Sends the events that match to the dispatcher. */
-  dispatchOn(id: string, rule: RuleProps): void {
+  /** Adds, once, what it takes to ask RDS about databases and to hear its events. */
+  followRds(): IDependable {
+    const known = this.node.tryFindChild('RdsEvents');
+    if (known) return known;
+    this.props.network?.reach('Rds', InterfaceVpcEndpointAwsService.RDS);
+    // A cluster's instances are listed by a filter, and an event may be about any instance.
+    const reason = 'Read-only, and which instances belong to a cluster is known only at run time.';
+    for (const handler of [this.worker, this.dispatch]) {
+      handler.allow(['rds:DescribeDBInstances'], [rdsArn(this, { kind: 'instance', id: '*' })]);
+      acknowledgeWildcard(handler.role, rdsArn(this, { kind: 'instance', id: '*' }), reason);
+    }
+    return this.dispatchOn('RdsEvents', {
+      eventPattern: { source: [RDS_EVENT.source], detail: { EventID: RDS_EVENT.ids } },
+    });
+  }
+
+  private dispatchOn(id: string, rule: RuleProps): Rule {
     const target = new LambdaFunction(this.dispatch.function, { deadLetterQueue: this.deadLetterQueue });
-    new Rule(this, id, { ...rule, targets: [target] });
+    return new Rule(this, id, { ...rule, targets: [target] });
   }
 
   private listen(): void {
@@ -117,7 +134,7 @@ export class Service extends Construct {
       description: 'Turns events and the sweep into jobs',
       deadLetterQueue: this.deadLetterQueue,
     });
-    const indexes = [LEDGER.wake, LEDGER.overdue, LEDGER.secret].map(
+    const indexes = [LEDGER.wake, LEDGER.overdue, LEDGER.secret, LEDGER.server].map(
       ({ index }) => `${this.ledger.tableArn}/index/${index}`,
     );
     dispatch.allow(['dynamodb:Query'], indexes);

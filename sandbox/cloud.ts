@@ -4,6 +4,7 @@ import type { DynamoDb } from './aws/dynamodb.js';
 import { EventBridge, type BusEvent, type Rule } from './aws/eventbridge.js';
 import { Gateway } from './aws/gateway.js';
 import { Iam, type PolicyEvaluator } from './aws/iam.js';
+import { Rds } from './aws/rds.js';
 import { Scheduler, type ScheduleTarget } from './aws/scheduler.js';
 import { SecretsManager } from './aws/secrets-manager.js';
 import { Sqs } from './aws/sqs.js';
@@ -16,6 +17,7 @@ export class Cloud {
   readonly sqs: Sqs;
   readonly events: EventBridge;
   readonly secrets: SecretsManager;
+  readonly rds: Rds;
   readonly lambda: Lambda;
   readonly scheduler: Scheduler;
   readonly gateway: Gateway;
@@ -30,9 +32,16 @@ export class Cloud {
     this.sqs = new Sqs(time, () => host.endpoint());
     this.events = new EventBridge(time, (rule, target, event) => this.logged(this.toRuleTarget(rule, target, event)));
     this.secrets = new SecretsManager(time, this.events);
+    this.rds = new Rds({ time, events: this.events, secrets: this.secrets });
     this.scheduler = new Scheduler(time, (target) => this.logged(this.toScheduleTarget(target)));
     this.lambda = new Lambda(host, (arn, body) => this.sqs.queues.get(arn.split(':').at(-1) ?? '')?.send(body));
-    const services = { secretsmanager: this.secrets, dynamodb: dynamoDb, events: this.events, sqs: this.sqs };
+    const services = {
+      secretsmanager: this.secrets,
+      dynamodb: dynamoDb,
+      events: this.events,
+      sqs: this.sqs,
+      rds: this.rds,
+    };
     this.gateway = new Gateway(services, this.iam, (key) =>
       this.lambda.instances.find(({ accessKeyId }) => accessKeyId === key),
     );

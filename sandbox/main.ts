@@ -10,6 +10,7 @@ import { messageOf } from '../shared/schema/errors.js';
 import { port as portSchema } from '../shared/schema/fields.js';
 import { DETAIL_TYPE, EVENT_SOURCE } from '../shared/schema/names.js';
 import { sdkEnvironment } from './account.js';
+import { standUpRds } from './config-rds.js';
 import { USAGE } from './control.js';
 import { runCommand, type Defer } from './lifetime.js';
 import { localExample, type Scenario } from './local-example.js';
@@ -45,6 +46,7 @@ async function serve(defer: Defer): Promise<void> {
       console.log(JSON.stringify(event));
   });
 
+  await standUpRds(sandbox.cloud, config);
   await sandbox.deploy((app) => new ConfigStack(app, config));
   const buses = {
     KEYTURN_EVENT_BUS: sandbox.output('EventBusName'),

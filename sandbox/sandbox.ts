@@ -108,6 +108,11 @@ export class Sandbox {
     await this.settle();
   }
 
+  /** Lets time pass step by step, so that every sweep and every retry on the way happens. */
+  async pass(milliseconds: number): Promise<void> {
+    await this.time.runUntil(() => false, milliseconds);
+  }
+
   /** Moves time on to a credential's next scheduled firing. Firing it sooner would rightly rotate nothing. */
   async fire(credential: string): Promise<void> {
     const firesAt = this.timerOf(credential)?.firesAt;

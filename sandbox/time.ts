@@ -14,6 +14,8 @@ export interface Timed {
 export class Time {
   offset = 0;
   private readonly timed: Timed[] = [];
+  private readonly tasks = new Set<Timed>();
+  private isActing = false;
   private readonly running = new Set<Promise<unknown>>();
 
   now(): number {
@@ -24,8 +26,29 @@ export class Time {
     this.timed.push(timed);
   }
 
+  /** Has something happen once, later. */
+  after(milliseconds: number, act: () => unknown): void {
+    const at = this.now() + milliseconds;
+    const task: Timed = {
+      nextAt: () => at,
+      tick: () => {
+        // One at a time and in order, even if a jump has passed several.
+        const isNext = !this.isActing && [...this.tasks].every((other) => (other.nextAt() ?? at) >= at);
+        if (at > this.now() || !isNext) return;
+        this.tasks.delete(task);
+        this.isActing = true;
+        void this.track(
+          Promise.resolve()
+            .then(act)
+            .finally(() => (this.isActing = false)),
+        );
+      },
+    };
+    this.tasks.add(task);
+  }
+
   tick(): void {
-    for (const each of this.timed) each.tick();
+    for (const each of [...this.tasks, ...this.timed]) each.tick();
   }
 
   /** Marks work that `idle` waits for. */
@@ -56,7 +79,7 @@ export class Time {
     await this.idle();
     while (!done()) {
       if (this.now() >= end) return false;
-      await this.jumpTo(Math.min(end, ...this.timed.map((each) => each.nextAt() ?? Infinity)));
+      await this.jumpTo(Math.min(end, ...[...this.tasks, ...this.timed].map((each) => each.nextAt() ?? Infinity)));
     }
     return true;
   }

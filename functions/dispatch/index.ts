@@ -1,4 +1,4 @@
-/** Turns events into jobs: the sweep's tick, a secret's label that moved, a request. */
+/** Turns events into jobs: the sweep's tick, a secret's label that moved, an RDS event, a request. */
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { EventBridgeClient } from '@aws-sdk/client-eventbridge';
 import { SQSClient } from '@aws-sdk/client-sqs';
@@ -14,7 +14,7 @@ import { KeyturnError } from '../../shared/schema/errors.js';
 import { rotationRequestedSchema } from '../../shared/schema/events.js';
 import { describeIssues } from '../../shared/schema/fields.js';
 import { credentialId, requestId, type Job } from '../../shared/schema/job.js';
-import { DETAIL_TYPE, LABEL_EVENT, METRIC, SWEEP_INPUT } from '../../shared/schema/names.js';
+import { DETAIL_TYPE, LABEL_EVENT, METRIC, RDS_EVENT, SWEEP_INPUT } from '../../shared/schema/names.js';
 
 const tableName = environment('ledgerTable');
 const busArn = environment('eventBusArn');
@@ -34,7 +34,17 @@ const inboundSchema = z.discriminatedUnion('detail-type', [
   }),
 ]);
 
+const rdsEventSchema = z.object({
+  source: z.literal(RDS_EVENT.source),
+  detail: z.object({ SourceArn: z.string(), SourceIdentifier: z.string().min(1) }),
+});
+
 export const handler = lambdaHandler(async (raw: unknown, { abortSignal }): Promise<void> => {
+  const table = { client: dynamoDb, name: tableName, abortSignal };
+  const queue = new Queue<Job>(sqs, queueUrl, { abortSignal });
+  const fromRds = rdsEventSchema.safeParse(raw);
+  if (fromRds.success) return (await import('./rds-event.js')).dispatchRdsEvent(fromRds.data.detail, table, queue);
+
   const parsed = inboundSchema.safeParse(raw);
   if (!parsed.success) {
     logger.error('Ignored an event that is none of those that the rules send', {
@@ -42,8 +52,8 @@ export const handler = lambdaHandler(async (raw: unknown, { abortSignal }): Prom
     });
     return;
   }
-  const jobs = await jobsFor(parsed.data, { client: dynamoDb, name: tableName, abortSignal });
-  await new Queue<Job>(sqs, queueUrl, { abortSignal }).send(jobs);
+  const jobs = await jobsFor(parsed.data, table);
+  await queue.send(jobs);
   if (jobs.length > 0) logger.info('Queued jobs', { for: parsed.data['detail-type'], count: jobs.length });
 });
 

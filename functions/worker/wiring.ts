@@ -11,6 +11,7 @@ import { SecretsManagerStore } from '../../shared/aws/secrets-manager-store.js';
 import { StagingPace } from '../../shared/aws/staging-pace.js';
 import type { Ports } from '../../shared/core/ports.js';
 import { systemClock as clock, systemRandom as random } from '../../shared/core/system.js';
+import type { Definition } from '../../shared/schema/definition.js';
 import type { Job } from '../../shared/schema/job.js';
 import { ENV } from '../../shared/schema/names.js';
 import type { AdminCache } from '../../shared/targets/admin-login.js';
@@ -36,7 +37,13 @@ export function portsFor({ abortSignal }: Invocation): Ports {
     store,
     ledger: new DynamoLedger({ client: dynamoDb, name: tableName, abortSignal }),
     publisher: new EventBridgePublisher(eventBridge, { busArn, abortSignal }),
-    target: (definition) => targetFor(definition, store, adminCache),
+    async target(definition) {
+      const open = (located: Definition) => targetFor(located, store, adminCache);
+      const { rds } = definition.database;
+      if (!rds) return open(definition);
+      const { rdsTarget } = await import('../../shared/aws/rds-target.js');
+      return rdsTarget(definition, rds, { open, secretsManager, abortSignal });
+    },
     clock,
     random,
   };

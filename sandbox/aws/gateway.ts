@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Instance } from '../lambda/instance.js';
 import type { Iam } from './iam.js';
+import { queryError, queryReply } from './query-protocol.js';
 import { ServiceError, type Input, type Service } from './service.js';
 
 export interface Call {
@@ -34,25 +35,29 @@ export class Gateway {
   async handle({ headers }: IncomingMessage, body: string): Promise<Reply> {
     const [accessKeyId = '', , , service = ''] =
       /Credential=([^,]+)/.exec(headers.authorization ?? '')?.[1]?.split('/') ?? [];
-    const type = headers['content-type'] ?? 'application/json';
+    const isQuery = service === 'rds';
+    const type = isQuery ? 'text/xml' : (headers['content-type'] ?? 'application/json');
     try {
-      const action = String(headers['x-amz-target']).split('.').at(-1) ?? '';
-      if (!Object.hasOwn(this.services, service) || !type.includes('json')) {
+      if (!Object.hasOwn(this.services, service) || !(isQuery || type.includes('json'))) {
         throw new ServiceError(
           'UnknownOperationException',
           `The sandbox serves only: ${Object.keys(this.services).join(', ')}.`,
         );
       }
-      const output = await this.call({
-        service,
-        action,
-        input: JSON.parse(body) as Input,
-        caller: this.callerOf(accessKeyId),
-      });
-      return { status: 200, type, body: JSON.stringify(output ?? {}) };
+      const input = isQuery ? Object.fromEntries(new URLSearchParams(body)) : (JSON.parse(body) as Input);
+      const action =
+        String(isQuery ? input.Action : headers['x-amz-target'])
+          .split('.')
+          .at(-1) ?? '';
+      const output = (await this.call({ service, action, input, caller: this.callerOf(accessKeyId) })) ?? {};
+      return { status: 200, type, body: isQuery ? queryReply(action, output) : JSON.stringify(output) };
     } catch (error) {
       if (!(error instanceof ServiceError)) throw error;
-      return { status: error.status, type, body: JSON.stringify({ __type: error.code, message: error.message }) };
+      return {
+        status: error.status,
+        type,
+        body: isQuery ? queryError(error) : JSON.stringify({ __type: error.code, message: error.message }),
+      };
     }
   }
 

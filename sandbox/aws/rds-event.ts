@@ -8,7 +8,7 @@ const MEANINGS: Record<string, [category: string, message: string]> = {
   '0170': ['creation', 'DB cluster created'],
 };
 
-function rdsArn(kind: 'cluster' | 'instance', id: string): string {
+export function rdsArn(kind: 'cluster' | 'instance', id: string): string {
   return arnOf('rds', `${kind === 'cluster' ? 'cluster' : 'db'}:${id}`);
 }
 

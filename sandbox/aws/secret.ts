@@ -20,6 +20,8 @@ export class Secret {
   deletedAt: number | undefined;
   /** More for DescribeSecret to say, such as `OwningService`. */
   facts: Record<string, unknown> = {};
+  /** What RotateSecret sets off. */
+  rotate: ((token: string) => void) | undefined;
 
   constructor(
     readonly name: string,

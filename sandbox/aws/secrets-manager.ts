@@ -117,6 +117,27 @@ export class SecretsManager implements Service {
       secret.move(input.VersionStage ?? '', input.MoveToVersionId, input.RemoveFromVersionId);
       return identity(secret);
     },
+    RotateSecret: ({
+      SecretId,
+      ClientRequestToken = '',
+      RotationRules,
+      RotateImmediately = true,
+    }: api.RotateSecretRequest) => {
+      const secret = this.get(SecretId);
+      if (!secret.rotate)
+        throw new ServiceError(
+          'InvalidRequestException',
+          'No Lambda rotation function ARN is associated with this secret.',
+        );
+      if (RotateImmediately) secret.rotate(ClientRequestToken);
+      Object.assign(secret.facts, { RotationEnabled: true }, RotationRules && { RotationRules });
+      return { ...identity(secret), VersionId: ClientRequestToken };
+    },
+    CancelRotateSecret: ({ SecretId }: api.CancelRotateSecretRequest) => {
+      const secret = this.get(SecretId);
+      secret.facts.RotationEnabled = false;
+      return identity(secret);
+    },
     DeleteSecret: ({ SecretId, ForceDeleteWithoutRecovery }: api.DeleteSecretRequest) => {
       const secret = this.get(SecretId);
       secret.deletedAt = this.time.now();

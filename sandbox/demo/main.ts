@@ -2,10 +2,12 @@
 import { runCommand } from '../lifetime.js';
 import { Postgres } from '../programs/postgres.js';
 import { Sandbox } from '../sandbox.js';
+import { auroraScene } from './aurora-scene.js';
+import { driftScene } from './drift-scene.js';
 import { rotationScene } from './rotation-scene.js';
 import { Stage } from './stage.js';
 
-const SCENES = [rotationScene];
+const SCENES = [rotationScene, driftScene, auroraScene];
 
 await runCommand(
   async (defer) => {

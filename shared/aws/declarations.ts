@@ -1,5 +1,6 @@
 /** The part of a ledger item that deploys write. It needs no lease, since jobs only read it. */
 import { UpdateItemCommand } from '@aws-sdk/client-dynamodb';
+import { serverKey } from '../schema/definition.js';
 import { KeyturnError } from '../schema/errors.js';
 import { LEDGER } from '../schema/names.js';
 import { conditionally, credentialKey, declarationsOf, FORMAT, getItem, numberValue, SHARD } from './ledger-item.js';
@@ -41,12 +42,20 @@ async function rewrite(
     const revision = Number(item?.revision?.N ?? 0);
     const declarations = change(declarationsOf(item));
     if (!declarations) return revision;
+    const rds = declarations.at(-1)?.definition.database.rds;
     const command = new UpdateItemCommand({
       TableName: table.name,
       Key: credentialKey(credential),
       ConditionExpression: 'attribute_not_exists(revision) OR revision = :seen',
-      UpdateExpression: 'SET declarations = :list, revision = :next, #format = :format, #shard = :shard, #wake = :now',
-      ExpressionAttributeNames: { '#format': 'format', '#shard': LEDGER.shard, '#wake': LEDGER.wake.attribute },
+      UpdateExpression:
+        'SET declarations = :list, revision = :next, #format = :format, #shard = :shard, #wake = :now' +
+        (rds ? ', #server = :server' : ' REMOVE #server'),
+      ExpressionAttributeNames: {
+        '#format': 'format',
+        '#shard': LEDGER.shard,
+        '#wake': LEDGER.wake.attribute,
+        '#server': LEDGER.server.attribute,
+      },
       ExpressionAttributeValues: {
         ':list': { S: JSON.stringify(declarations) },
         ':seen': numberValue(revision),
@@ -54,6 +63,7 @@ async function rewrite(
         ':format': FORMAT,
         ':shard': SHARD,
         ':now': numberValue(0),
+        ...(rds && { ':server': { S: serverKey(rds) } }),
       },
     });
     if (await conditionally(table, table.client.send(command, table))) return revision + 1;

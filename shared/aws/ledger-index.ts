@@ -25,6 +25,16 @@ export async function credentialsUnawareOf(table: Table, secretArn: string, vers
   return items.filter((item) => !knows(item)).map(credentialOf);
 }
 
+export async function credentialsOn(table: Table, server: string): Promise<string[]> {
+  const items = await query(table, {
+    IndexName: LEDGER.server.index,
+    KeyConditionExpression: '#server = :server',
+    ExpressionAttributeNames: { '#server': LEDGER.server.attribute },
+    ExpressionAttributeValues: { ':server': { S: server } },
+  });
+  return items.map(credentialOf);
+}
+
 async function query(table: Table, input: Omit<QueryCommandInput, 'TableName'>): Promise<Item[]> {
   const items: Item[] = [];
   let start: Item | undefined;

@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import {
   CreateSecretCommand,
   DescribeSecretCommand,
@@ -18,6 +19,8 @@ const STAGES = { current: 'AWSCURRENT', pending: 'AWSPENDING', previous: 'AWSPRE
 
 /** A secret's first version becomes current whatever its labels, so this one goes before the first password. */
 const PLACEHOLDER: Version = { id: 'keyturn-placeholder-000000000000', text: '{}' };
+
+const NOT_FOUND_PAUSES = [100, 400, 1000];
 
 export interface SecretsManagerStoreOptions extends CallOptions {
   readonly deployment: string;
@@ -44,6 +47,10 @@ export class SecretsManagerStore implements SecretStore {
     return arn;
   }
 
+  async locate(secret: string): Promise<string> {
+    return (await this.describe(secret, false)).ARN ?? secret;
+  }
+
   async read(secret: string, version: VersionName): Promise<Version | undefined> {
     const which = typeof version === 'string' ? { VersionStage: STAGES[version] } : { VersionId: version.id };
     try {
@@ -61,7 +68,7 @@ export class SecretsManagerStore implements SecretStore {
     await this.options.pace.wait();
     const input = { SecretId: secret, ClientRequestToken: id, SecretString: text, VersionStages: [STAGES.pending] };
     try {
-      await this.client.send(new PutSecretValueCommand(input), this.options);
+      await untilFound(() => this.client.send(new PutSecretValueCommand(input), this.options));
       return 'staged';
     } catch (error) {
       if (errorName(error) === 'ResourceExistsException') return 'exists';
@@ -72,18 +79,25 @@ export class SecretsManagerStore implements SecretStore {
   async promote(secret: string, id: string, from: string | undefined): Promise<'promoted' | 'lost'> {
     const input = { SecretId: secret, VersionStage: STAGES.current, MoveToVersionId: id, RemoveFromVersionId: from };
     try {
-      const reply = await this.client.send(new UpdateSecretVersionStageCommand(input), this.options);
+      const reply = await untilFound(() => this.client.send(new UpdateSecretVersionStageCommand(input), this.options));
       if ((reply.$metadata.attempts ?? 1) > 1) this.options.pace.slowDown();
       return 'promoted';
     } catch (error) {
       if (errorName(error) === 'InvalidParameterException') return 'lost';
+      if (errorName(error) === 'ResourceNotFoundException') {
+        throw new KeyturnError(
+          'secret-unsettled',
+          `Secrets Manager does not find version ${id} of secret ${secret} yet.`,
+        );
+      }
       throw this.writeError(error, secret, 'promote a version of');
     }
   }
 
   private async describe(secret: string, create: boolean): Promise<DescribeSecretResponse> {
     try {
-      return await this.client.send(new DescribeSecretCommand({ SecretId: secret }), this.options);
+      const describe = () => this.client.send(new DescribeSecretCommand({ SecretId: secret }), this.options);
+      return await (create ? describe() : untilFound(describe));
     } catch (error) {
       if (!create || errorName(error) !== 'ResourceNotFoundException') throw storeError(error, secret, 'describe');
     }
@@ -102,6 +116,19 @@ export class SecretsManagerStore implements SecretStore {
     if (failure.code === 'throttled') this.options.pace.slowDown();
     return failure;
   }
+}
+
+/** What was written a moment ago may not be found yet. */
+async function untilFound<Reply>(call: () => Promise<Reply>): Promise<Reply> {
+  for (const pause of NOT_FOUND_PAUSES) {
+    try {
+      return await call();
+    } catch (error) {
+      if (errorName(error) !== 'ResourceNotFoundException') throw error;
+      await setTimeout(pause);
+    }
+  }
+  return call();
 }
 
 function checkOurs(found: DescribeSecretResponse, arn: string): void {

@@ -1,65 +1,105 @@
 /** Proves a new or changed definition, changing the password only if no stored one works. */
-import type { Definition } from '../schema/definition.js';
+import { serverKey, type Definition } from '../schema/definition.js';
+import { DAY } from '../schema/duration.js';
 import { hasCode, KeyturnError } from '../schema/errors.js';
+import { addressOf } from './address.js';
 import { noteVerified } from './announce.js';
 import { claim } from './claim.js';
 import { invalidSecret, readCurrent, readStored, type Stored } from './current.js';
-import { fingerprintOf, triggerOf } from './digest.js';
+import { keepSchedule } from './delegate.js';
+import { fingerprintOf, serverIdOf, triggerOf } from './digest.js';
 import { beginFlight } from './flight.js';
 import { promote } from './promote.js';
 import { windClocks } from './requests.js';
 import { rotate } from './rotate.js';
-import type { Run, Site } from './run.js';
-import { moveCoordinates } from './secret-value.js';
-import { stage, type Staged } from './stage.js';
+import { siteOf, type Run, type Site } from './run.js';
+import { relocated, stage, type Staged } from './stage.js';
 import { restartChecks } from './timetable.js';
 
 export async function adopt(run: Run): Promise<void> {
   const { definition, state } = run;
   if (!definition || run.isAdopted) return;
-  const secret = await run.ports.store.prepare(definition.secret, { create: definition.create });
-  const site = await run.site(definition, secret);
-  const claims = await claim(run, site);
+  const target = await run.ports.target(definition);
+  const site = siteOf(definition, await addressOf(run, definition, target), target);
+  // Any number may follow one master, since none of them changes it.
+  const claims = definition.master?.mode === 'follow' ? [] : await claim(run, site);
 
   const outcome = await prove(run, site);
+  await keepSchedule(site);
 
   // The map that comes with a first or a brand-new password has nothing older to replace.
   if (!state.adopted || outcome === 'changed') state.trigger = triggerOf(definition);
-  state.adopted = { fingerprint: fingerprintOf(definition), secret, claims, coordinates: site.target.coordinates };
+  state.adopted = {
+    fingerprint: fingerprintOf(definition),
+    secret: site.secret,
+    claims,
+    coordinates: target.coordinates,
+  };
+  state.server = target.server && {
+    incarnation: target.server.incarnation,
+    since: state.server?.incarnation === target.server.incarnation ? state.server.since : run.now,
+    canPause: target.server.canPause,
+    id: serverIdOf(target),
+    owned: target.owner !== undefined,
+    key: definition.database.rds && serverKey(definition.database.rds),
+  };
   windClocks(run, definition);
   restartChecks(run);
 }
 
 async function prove(run: Run, site: Site): Promise<'kept' | 'changed'> {
+  const { master, onDrift } = site.definition;
   const current = await readCurrent(run, site);
   const { id, value } = current;
-  if (value.kind === 'invalid') throw invalidSecret(site, value);
-
-  if (value.kind === 'blank') {
-    const earlier = await earlierCredential(run, site);
-    if (!earlier) return rotate(run, site, 'created').then(() => 'changed');
-    await copy(run, site, current, {
-      ...earlier,
-      fields: relocated(run, site, { ...earlier.fields, ...value.fields }),
-    });
-    return 'kept';
+  if (value.kind === 'invalid' || (value.kind === 'blank' && master?.mode === 'follow'))
+    throw invalidSecret(site, value);
+  if (value.kind === 'blank' || id === undefined) {
+    return (await carryOver(run, site, current)) ? 'kept' : rotate(run, site, 'created').then(() => 'changed');
   }
 
-  if (id !== undefined && (await site.target.login(value.password)) === 'accepted') {
+  const reborn = isReborn(run, site);
+  if ((await site.target.login(value.password)) === 'accepted') {
     const fields = relocated(run, site, value.fields);
-    const moved = Object.keys(fields).some((key) => fields[key] !== value.fields[key]);
-    if (moved) await copy(run, site, current, { password: value.password, fields });
-    else noteVerified(run, site, id, run.state.verified && { reason: 'external' });
+    if (Object.keys(fields).some((key) => fields[key] !== value.fields[key])) {
+      await copy(run, site, current, { password: value.password, fields });
+    } else if (master && reborn && !run.state.delegated) {
+      // Whoever waits for a new database hears of it once, even if the version is one that they know.
+      const evenIfKnown = run.state.verified?.incarnation !== site.target.server?.incarnation;
+      noteVerified(run, site, id, { reason: 'database-created' }, { evenIfKnown });
+    } else noteVerified(run, site, id, run.state.verified && { reason: run.state.delegated?.reason ?? 'external' });
     return 'kept';
   }
 
+  if (master?.mode === 'follow') throw masterRefused(site);
+  if (await carryOver(run, site, current)) return 'kept';
   const missing = (await site.target.explainRefusal()) === 'user-missing';
-  if (!missing && site.definition.onDrift !== 'repair') throw refused(site.definition, site.secret);
-  await rotate(run, site, missing ? 'created' : 'drift');
+  const isAsked = run.state.requests.some((request) => request.reason === 'reset');
+  if (!missing && !reborn && !isAsked && onDrift !== 'repair') throw refused(site.definition, site.secret);
+  await rotate(run, site, isAsked ? 'reset' : reborn ? 'database-created' : missing ? 'created' : 'drift');
   return 'changed';
 }
 
-/** A renamed construct brings a new, empty secret. The password in its old one still serves running consumers. */
+async function carryOver(run: Run, site: Site, current: Stored): Promise<boolean> {
+  const earlier = site.target.owner ? undefined : await earlierCredential(run, site);
+  if (!earlier) return false;
+  const fields = relocated(run, site, { ...earlier.fields, ...current.value.fields });
+  await copy(run, site, current, { password: earlier.password, fields });
+  return true;
+}
+
+/**
+ * Whether the database was created or restored since we last knew it, so that its passwords are nobody's choice.
+ * A definition that now names an older database does not count: that one may be in use.
+ */
+function isReborn({ state, now }: Run, { target: { server }, definition }: Site): boolean {
+  const { rds } = definition.database;
+  if (!server || !rds) return false;
+  if (!state.server) return definition.master !== undefined && now - server.createdAt < DAY;
+  if (state.server.incarnation === server.incarnation) return false;
+  return state.server.key === serverKey(rds) || server.createdAt > state.server.since;
+}
+
+/** A renamed construct, or its rollback, brings another secret. The last one may hold the password that works. */
 async function earlierCredential(run: Run, site: Site): Promise<Staged | undefined> {
   const { verified } = run.state;
   if (!verified || verified.secret === site.secret || verified.username !== site.definition.username) return undefined;
@@ -72,10 +112,6 @@ async function earlierCredential(run: Run, site: Site): Promise<Staged | undefin
   }
   const { value } = stored;
   return value.kind === 'credential' && (await site.target.login(value.password)) === 'accepted' ? value : undefined;
-}
-
-function relocated({ state }: Run, site: Site, fields: Staged['fields']): Staged['fields'] {
-  return state.adopted ? moveCoordinates(fields, state.adopted.coordinates, site.target.coordinates) : fields;
 }
 
 /** Makes a version of a password that has just logged in. The database is not touched. */
@@ -91,5 +127,13 @@ function refused({ username }: Definition, secret: string): KeyturnError {
     'password-refused',
     `The database refuses the password in secret ${secret} for "${username}", or has no such user. Store the working ` +
       'password there; or, with an admin, set onDrift: repair to have it replaced, or create: true for a new user.',
+  );
+}
+
+function masterRefused({ definition, secret }: Site): KeyturnError {
+  return new KeyturnError(
+    'master-refused',
+    `The database refuses the master password in secret ${secret}, and Keyturn only follows ${definition.id}. Set ` +
+      "the master password to the stored one, store the working one, or set the master's mode to manage.",
   );
 }

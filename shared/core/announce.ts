@@ -31,16 +31,23 @@ export function owe<Type extends KeyturnEvent['detail-type']>(run: Run, type: Ty
 /** Records that the current version has just logged in. Without a reason it is taken as it is, unannounced. */
 export function noteVerified(
   run: Run,
-  { secret, definition }: Site,
+  { secret, definition, target }: Site,
   versionId: string,
   why?: { reason: Reason; requestIds?: string[] | undefined },
+  { evenIfKnown = false } = {},
 ): void {
   const { state, now } = run;
   const before = state.verified;
   delete state.drift;
-  if (before?.secret === secret && before.versionId === versionId) return;
+  if (before?.secret === secret && before.versionId === versionId && !evenIfKnown) return;
 
-  state.verified = { secret, versionId, username: definition.username, at: now };
+  state.verified = {
+    secret,
+    versionId,
+    username: definition.username,
+    at: now,
+    incarnation: target.server?.incarnation,
+  };
   const former = [...state.formerVersions, ...(before ? [before.versionId] : [])];
   state.formerVersions = former.filter((id) => id !== versionId).slice(-FORMER_VERSIONS);
   if (!why) {

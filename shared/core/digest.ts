@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import type { Definition } from '../schema/definition.js';
+import { serverKey, type Definition } from '../schema/definition.js';
+import type { Target } from './ports.js';
 
 /** A short, stable name for a JSON value. Never for a password. */
 export function digest(value: unknown): string {
@@ -7,13 +8,19 @@ export function digest(value: unknown): string {
 }
 
 /** Changes when a definition must be proved again: another secret, user or way to the database. */
-export function fingerprintOf({ secret, username, database }: Definition): string {
-  const { engine, host, port, dbname, tls } = database;
-  return digest([secret, username, engine, host, port, dbname, tls.mode, tls.ca, tls.serverName]);
+export function fingerprintOf({ secret, username, database, master }: Definition): string {
+  const { engine, host, port, dbname, tls, rds } = database;
+  const server = rds && [serverKey(rds), master && [master.mode, rds.masterSecret]];
+  return digest([secret, username, engine, host, port, dbname, tls.mode, tls.ca, tls.serverName, server]);
 }
 
 /** The same for one `rotateWhenChanged` map in any key order. Absent for no map or an empty one. */
 export function triggerOf({ rotateWhenChanged = {} }: Definition): string | undefined {
   const entries = Object.entries(rotateWhenChanged).sort(([a], [b]) => (a < b ? -1 : 1));
   return entries.length > 0 ? digest(entries) : undefined;
+}
+
+/** Changes when the provider's word on a database means that its credentials must be proved again. */
+export function serverIdOf({ server, coordinates, secret }: Target): string {
+  return digest([server?.incarnation, coordinates, secret]);
 }

@@ -1,12 +1,14 @@
 /** Decides, for a failure, whether and when to try again and whether subscribers hear of it. */
 import { DAY, HOUR, MINUTE, SECOND } from '../schema/duration.js';
-import { FAILURES, KeyturnError, messageOf } from '../schema/errors.js';
+import { FAILURES, KeyturnError, messageOf, type FailureCode } from '../schema/errors.js';
+import type { Reason } from '../schema/events.js';
 import { DETAIL_TYPE } from '../schema/names.js';
 import { owe } from './announce.js';
 import { isDeployed } from './deploy.js';
+import { abandon } from './flight.js';
 import { outsideIds } from './requests.js';
 import type { Run } from './run.js';
-import { remember, type Failure, type Lane } from './state.js';
+import { remember, type Failure, type Lane, type Request } from './state.js';
 
 const FIRST_PAUSE = 5 * SECOND;
 const LONGEST_PAUSE = HOUR;
@@ -14,35 +16,60 @@ const LONGEST_PAUSE = HOUR;
 const GIVE_UP_AFTER = 8 * DAY;
 /** Someone is watching a deploy. This is enough for new IAM policies and firewall rules to take effect. */
 const DEPLOY_PATIENCE = 2 * MINUTE;
-const QUIET_FOR = 5 * MINUTE;
+/** RDS takes a quarter of an hour to create an instance. A deploy may wait an hour at most. */
+const PROVIDER_PATIENCE = 45 * MINUTE;
+const REPORT_AFTER = { never: 0, backoff: 0, quiet: 5 * MINUTE, patient: PROVIDER_PATIENCE, silent: Infinity };
 
 export function recordFailure(run: Run, lane: Lane, cause: unknown): Failure {
   const { state, now } = run;
   const { code, message } = explain(run, cause);
   const last = state.failures[lane];
-  const before = last?.retryAt === undefined ? undefined : last;
+  const before = last?.retryAt !== undefined && isWait(last.code) === isWait(code) ? last : undefined;
   const failure: Failure = { code, message, since: before?.since ?? now, attempts: (before?.attempts ?? 0) + 1 };
-  state.failures[lane] = failure;
-
-  const deploy = lane === 'change' && state.deploy?.status === 'pending' && !isDeployed(run) ? state.deploy : undefined;
-  const hopeless = FAILURES[code] === 'never' || now - failure.since > GIVE_UP_AFTER;
-  const givesUp = hopeless || (deploy !== undefined && now - deploy.since > DEPLOY_PATIENCE);
-  // An owed event is never given up, nor is a password that the database may already have.
-  const mustGoOn = lane === 'publish' || (lane === 'change' && state.flight !== undefined && !isOrphan(run, failure));
-  const willRetry = !givesUp || mustGoOn;
-  if (willRetry) {
-    const longest = deploy && !givesUp ? 4 * FIRST_PAUSE : LONGEST_PAUSE;
-    failure.retryAt = now + Math.min(longest, FIRST_PAUSE * 2 ** Math.min(failure.attempts - 1, 20));
-  }
-  if (deploy && givesUp) state.deploy = { ...deploy, status: 'failed', message: `${message} (${code})` };
-
   // A check that fails the same way at every turn is one incident; each refused request deserves its answer.
   failure.reported = (lane === 'check' ? last : before)?.reported;
-  const mayPass = FAILURES[code] === 'quiet' || (deploy !== undefined && !givesUp);
-  const quiet = mayPass && willRetry && now - failure.since < QUIET_FOR;
-  if (!quiet && lane !== 'publish') report(run, lane, failure);
-  if (lane === 'change' && !willRetry) state.requests = [];
+  state.failures[lane] = failure;
+
+  const policy = FAILURES[code];
+  const age = now - failure.since;
+  const deploy = lane === 'change' && state.deploy?.status === 'pending' && !isDeployed(run) ? state.deploy : undefined;
+  const patience = policy === 'patient' ? PROVIDER_PATIENCE : DEPLOY_PATIENCE;
+  const givesUp = policy === 'never' || age > GIVE_UP_AFTER || (deploy && Math.min(age, now - deploy.since) > patience);
+  // An owed event is never given up, nor is a password that the database may already have.
+  const mustGoOn = lane === 'publish' || (lane === 'change' && state.flight !== undefined && !isOrphan(run, failure));
+  const isWatched = !givesUp && (deploy !== undefined || (policy === 'patient' && age < patience));
+
+  if (!givesUp || mustGoOn) {
+    const pause = FIRST_PAUSE * 2 ** Math.min(failure.attempts - 1, 20);
+    failure.retryAt = now + Math.min(pause, isWatched ? 4 * FIRST_PAUSE : LONGEST_PAUSE);
+  }
+  if (deploy && givesUp) state.deploy = { ...deploy, status: 'failed', message: `${message} (${code})` };
+  const isFinal = lane === 'change' && failure.retryAt === undefined;
+  const concerned = isFinal ? doomedBy(run, failure) : lane === 'change' ? state.requests : [];
+  if (lane !== 'publish' && (givesUp || (!isWatched && age >= REPORT_AFTER[policy]))) report(run, failure, concerned);
+  if (isFinal) giveUp(run, concerned);
   return failure;
+}
+
+/** A deploy's patience is its own, and a reset that cannot be done says nothing of a rotation. */
+function doomedBy({ state: { requests }, now }: Run, { code, since }: Failure): Request[] {
+  const only = (reason: Reason) => requests.filter((request) => request.reason === reason);
+  if (FAILURES[code] !== 'never' && now - since <= GIVE_UP_AFTER) return only('trigger');
+  return code === 'admin-required' && only('reset').length > 0 ? only('reset') : requests;
+}
+
+function giveUp(run: Run, doomed: Request[]): void {
+  const { state } = run;
+  if (state.flight) abandon(run, state.flight);
+  state.requests = state.requests.filter((request) => !doomed.includes(request));
+  delete state.settling;
+  if (state.requests.length > 0) delete state.failures.change;
+  else delete state.delegated;
+}
+
+/** Time spent waiting for the provider does not count against a fault that follows, nor the other way round. */
+function isWait(code: FailureCode): boolean {
+  return FAILURES[code] === 'patient';
 }
 
 /** A change whose credential was removed, and whose database has not answered for days. */
@@ -50,10 +77,10 @@ function isOrphan(run: Run, failure: Failure): boolean {
   return !run.definition && run.now - failure.since > GIVE_UP_AFTER;
 }
 
-function report(run: Run, lane: Lane, failure: Failure): void {
+function report(run: Run, failure: Failure, requests: Request[]): void {
   const { code, message } = failure;
   const willRetry = failure.retryAt !== undefined;
-  const requestIds = lane === 'change' ? outsideIds(run.state.requests) : undefined;
+  const requestIds = outsideIds(requests);
   const summary = [code, willRetry, requestIds?.length ?? 0].join(' ');
   if (failure.reported === summary) return;
   failure.reported = summary;

@@ -1,15 +1,14 @@
 /** The ledger's record of a change that has begun. */
-import type { Reason } from '../schema/events.js';
 import { digest } from './digest.js';
 import type { Run, Site } from './run.js';
 import { allotVersion } from './stage.js';
-import type { Flight } from './state.js';
+import { remember, type Flight } from './state.js';
 
 /** Writes the intent to the ledger, before the store or the database hears anything. */
 export async function beginFlight(
   run: Run,
   site: Site,
-  { reason, base, way }: { reason: Reason; base: string | undefined; way?: string | undefined },
+  { reason, base, way, lagsUntil }: Pick<Flight, 'reason' | 'base' | 'way' | 'lagsUntil'>,
 ): Promise<{ flight: Flight; isSpare: boolean }> {
   const { state } = run;
   const { secret, definition } = site;
@@ -19,7 +18,7 @@ export async function beginFlight(
   const spare = state.spare?.purpose === purpose ? state.spare.versionId : undefined;
   const versionId = spare ?? allotVersion(run, site, reason);
   const requests = reason === 'created' ? [] : state.requests.map((request) => request.key);
-  const flight: Flight = { versionId, base, way, reason, requests, purpose, secret, definition };
+  const flight: Flight = { versionId, base, way, lagsUntil, reason, requests, purpose, secret, definition };
   state.flight = flight;
   await run.save();
   return { flight, isSpare: spare !== undefined };
@@ -29,4 +28,10 @@ export async function beginFlight(
 export function ground({ state }: Run, { versionId, purpose, way }: Flight): void {
   delete state.flight;
   state.spare = { versionId, purpose, way };
+}
+
+/** Gives up on a flight whose outcome cannot be learnt. Its password stays in its secret, under the recorded id. */
+export function abandon({ state, now }: Run, { versionId }: Flight): void {
+  delete state.flight;
+  remember(state, { at: now, what: 'abandoned', versionId });
 }

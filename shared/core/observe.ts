@@ -1,13 +1,15 @@
 /** Looks for what others did: a new version in the store, or another password in the database. */
-import { DAY } from '../schema/duration.js';
+import { DAY, MINUTE } from '../schema/duration.js';
 import { KeyturnError } from '../schema/errors.js';
 import type { Job } from '../schema/job.js';
 import { DETAIL_TYPE } from '../schema/names.js';
 import { noteVerified, owe } from './announce.js';
+import { waitingFor } from './await-server.js';
 import { invalidSecret, readCurrent, unsettled } from './current.js';
+import { keepSchedule } from './delegate.js';
 import type { Run, Site } from './run.js';
 import { remember } from './state.js';
-import { COMPARE_EVERY, laneOpensAt, postponeChecks, restartChecks } from './timetable.js';
+import { COMPARE_EVERY, isChanging, laneOpensAt, postponeChecks } from './timetable.js';
 
 const REPAIRS_PER_DAY = 3;
 
@@ -17,24 +19,32 @@ export async function observe(run: Run, job: Job): Promise<void> {
   const waiting = !retrying && state.failures.check?.retryAt !== undefined;
   const checkDue = retrying || (!waiting && (state.checkAt ?? Infinity) <= now);
   const compareDue = job.cause === 'label' || (!waiting && (state.compareAt ?? Infinity) <= now);
-  if (state.flight || !run.isAdopted || !(checkDue || compareDue)) return;
+  const auditDue = !waiting && (state.auditAt ?? Infinity) <= now;
+  if (isChanging(state) || !run.isAdopted || !(checkDue || compareDue || auditDue)) return;
 
   // Moved on first, so that a check that cannot succeed waits for its next turn like any other.
   if (checkDue) postponeChecks(run);
   state.compareAt = now + COMPARE_EVERY;
+  if (auditDue) delete state.auditAt;
   const site = await run.adoptedSite();
-  if (site) await check(run, site, checkDue);
+  if (!site) return;
+  const loggedIn = await check(run, site, checkDue);
+  if (auditDue) await audit(site);
+  await keepSchedule(site);
+  if (site.target.server?.fault) throw site.target.server.fault;
+  if (loggedIn) delete state.failures.check;
 }
 
-async function check(run: Run, site: Site, mustLogIn: boolean): Promise<void> {
+async function check(run: Run, site: Site, mustLogIn: boolean): Promise<boolean> {
   const { state } = run;
   const { id, value } = await readCurrent(run, site);
-  const seen = state.drift?.versionId ?? state.verified?.versionId;
-  if (id === seen && !mustLogIn) return;
+  if (id === state.verified?.versionId && !mustLogIn) return false;
   if (id === undefined || value.kind !== 'credential') throw invalidSecret(site, value);
 
   let outcome = await site.target.login(value.password);
   if (outcome === 'refused') {
+    const { busyWith } = site.target.server ?? {};
+    if (busyWith && site.definition.master) throw waitingFor(busyWith);
     // Drift takes two refusals of one version: the first may have raced with someone else's change.
     if ((await readCurrent(run, site)).id !== id) throw unsettled(site);
     outcome = await site.target.login(value.password);
@@ -46,7 +56,17 @@ async function check(run: Run, site: Site, mustLogIn: boolean): Promise<void> {
     await site.target.explainRefusal();
     noteDrift(run, site, id);
   }
-  restartChecks(run);
+  postponeChecks(run);
+  // A person who wrote the secret first is about to change the password to match, and consumers should hear soon.
+  if (state.drift && id !== state.verified?.versionId) {
+    state.compareAt = run.now + Math.min(COMPARE_EVERY, Math.max(MINUTE, run.now - state.drift.since));
+  }
+  return true;
+}
+
+async function audit({ target }: Site): Promise<void> {
+  const change = target.hasAdmin ? await target.open() : 'refused';
+  if (change !== 'refused') await change.close();
 }
 
 function noteDrift(run: Run, { definition, secret }: Site, versionId: string): void {
@@ -56,7 +76,7 @@ function noteDrift(run: Run, { definition, secret }: Site, versionId: string): v
   const wanted = definition.onDrift === 'repair' && !waiting;
   const allowed = state.repairedAt.length < REPAIRS_PER_DAY;
   if (state.drift?.versionId !== versionId) {
-    state.drift = { versionId };
+    state.drift = { versionId, since: now };
     remember(state, { at: now, what: 'drift', versionId });
     const willRepair = waiting || (wanted && allowed);
     owe(run, DETAIL_TYPE.drift, { secretArn: secret, versionId, willRepair, detectedAt: new Date(now).toISOString() });

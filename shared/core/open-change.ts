@@ -16,7 +16,7 @@ export async function openChange(
     const change = await target.open();
     if (change !== 'refused') return { change };
   }
-  if (reason === 'reset' || reason === 'created') {
+  if (!target.rescue && (reason === 'reset' || reason === 'created')) {
     const need = reason === 'reset' ? 'A reset' : `Secret ${secret} holds no password, and setting the first one`;
     throw new KeyturnError(
       'admin-required',
@@ -31,6 +31,7 @@ export async function openChange(
     const change = await target.open(value.password);
     if (change !== 'refused') return { change, way: id };
   }
+  if (target.rescue) return { change: target.rescue };
   throw new KeyturnError(
     'password-refused',
     `The database refuses every password in secret ${secret} for "${definition.username}", and there is no admin to ` +

@@ -1,6 +1,8 @@
 /** All that the core knows of the world. An adapter fails with a `KeyturnError`; expected outcomes are returned. */
 import type { Coordinates, Definition } from '../schema/definition.js';
+import type { KeyturnError } from '../schema/errors.js';
 import type { KeyturnEvent } from '../schema/events.js';
+import type { Schedule } from '../schema/schedule.js';
 import type { State } from './state.js';
 
 export interface Ports {
@@ -40,6 +42,8 @@ export interface SecretStore {
    * current by itself. A repeat changes nothing.
    */
   prepare(secret: string, options: { create: boolean }): Promise<string>;
+  /** The full address of a secret that is only read. */
+  locate(secret: string): Promise<string>;
   /** May be stale. */
   read(secret: string, version: VersionName): Promise<Version | undefined>;
   /** Stores a version without making it current. A repeat is `staged` again; other text under that id is `exists`. */
@@ -100,6 +104,9 @@ export interface Publisher {
 export interface Target {
   /** The same for every definition of this user on this server. */
   readonly account: string;
+  readonly username: string;
+  /** Set where the provider, not the definition, says which secret holds the password. */
+  readonly secret?: string | undefined;
   /** What a new secret says besides `username` and `password`. */
   readonly coordinates: Coordinates;
   /** Without an admin, a change starts from a password that works. */
@@ -113,6 +120,31 @@ export interface Target {
   explainRefusal(): Promise<'password' | 'user-missing'>;
   /** Checks all that can be checked, and changes nothing. `refused` concerns `ownPassword`. */
   open(ownPassword?: string): Promise<Change | 'refused'>;
+  /** A way in that needs no password, for when none works. */
+  readonly rescue?: AcceptingChange | undefined;
+  readonly server?: Server | undefined;
+  /** Set if someone else changes both the password and the secret, and we may only ask. */
+  readonly owner?: Owner | undefined;
+}
+
+/** What the database's provider says of it. */
+export interface Server {
+  /** Differs after the database was created anew or restored. */
+  readonly incarnation: string;
+  readonly createdAt: number;
+  /** Whether it pauses when idle, so that a login costs money. */
+  readonly canPause: boolean;
+  /** What the provider is still at work on. */
+  readonly busyWith?: string | undefined;
+  /** What is wrong though the password may work. */
+  readonly fault?: KeyturnError | undefined;
+}
+
+export interface Owner {
+  /** Starts a rotation. A repeat with the same token, or while one is running, starts no other. */
+  rotate(token: string): Promise<void>;
+  /** Has the owner rotate on this schedule, without rotating now. A repeat changes nothing. */
+  keepSchedule(schedule: Schedule): Promise<void>;
 }
 
 export type Change = AcceptingChange | PickingChange;
@@ -120,8 +152,11 @@ export type Change = AcceptingChange | PickingChange;
 /** The target takes a password that we chose. */
 export interface AcceptingChange {
   readonly kind: 'accepts';
+  /** Set if an applied password takes effect only later, within about this many milliseconds. */
+  readonly lag?: number;
   /** A repeat changes nothing more. `unapplied` is certain; after a throw nobody knows. */
   apply(password: string): Promise<'applied' | { unapplied: Error }>;
+  /** Never fails, and may be repeated. */
   close(): Promise<void>;
 }
 
@@ -130,5 +165,6 @@ export interface PickingChange {
   readonly kind: 'picks';
   /** A repeat picks another password, and ends the one before. */
   pick(): Promise<string>;
+  /** Never fails, and may be repeated. */
   close(): Promise<void>;
 }

@@ -3,6 +3,7 @@ import type { KeyturnEvent } from '../schema/events.js';
 import type { Job } from '../schema/job.js';
 import { adopt } from './adopt.js';
 import { announce } from './announce.js';
+import { awaitServer } from './await-server.js';
 import { closeDeploy } from './deploy.js';
 import { recordFailure } from './failure.js';
 import { observe } from './observe.js';
@@ -54,12 +55,15 @@ export async function reconcile(job: Job, ports: Ports, deadline: number): Promi
 
 async function change(run: Run): Promise<void> {
   await settle(run);
+  if (!run.isAdopted) await awaitServer(run);
   await adopt(run);
   takeTrigger(run);
-  const reason = leadingReason(run.state.requests);
+  const reason = run.state.delegated?.reason ?? leadingReason(run.state.requests);
   const site = reason && (await run.adoptedSite());
   if (site) await rotate(run, site, reason);
   else if (!run.definition) run.state.requests = [];
+  // Last, so that a reset does not wait for a reader to be created.
+  if (run.state.settling) await awaitServer(run);
 }
 
 async function attempt(run: Run, lane: Lane, failures: LaneFailure[], work: () => Promise<void>): Promise<void> {

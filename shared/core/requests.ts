@@ -1,18 +1,20 @@
 /** Turns every reason to change a password into a request in the ledger, once. */
 import type { Definition } from '../schema/definition.js';
-import { DAY, SECOND } from '../schema/duration.js';
+import { DAY, MINUTE } from '../schema/duration.js';
 import type { Reason } from '../schema/events.js';
 import type { Job } from '../schema/job.js';
 import { nextDue } from '../schema/schedule.js';
 import { digest, triggerOf } from './digest.js';
 import type { Run } from './run.js';
 import type { Request, State } from './state.js';
-import { missedAt, tolerance } from './timetable.js';
+import { missedAt, nextCheckAt, tolerance } from './timetable.js';
 
 /** Longer than the queue and the dead-letter queue together keep a message. */
 const REMEMBER_FOR = 30 * DAY;
 const MOST_REMEMBERED = 3000;
 const MOST_WAITING = 100;
+/** By then, the IAM policies that came with the deploy have taken effect. */
+const AUDIT_AFTER = 5 * MINUTE;
 
 /** Of several waiting requests, the first reason here names the change. */
 const PRECEDENCE: Reason[] = ['reset', 'database-created', 'drift', 'trigger', 'manual', 'schedule'];
@@ -22,8 +24,13 @@ export function takeRequests(run: Run, job: Job): boolean {
   const redefined = takeRevision(run);
   if (!run.definition) return redefined;
   const scheduled = takeSchedule(run, run.definition, job);
-  const requested = job.cause === 'request' && takeRequest(run.state, job);
-  return redefined || scheduled || requested;
+  const requested = job.cause === 'request' && takeRequest(run, job);
+  const { state } = run;
+  if (job.cause === 'database') state.settling = {};
+  // A new version may be just what an adoption, or a rotation that we asked for, is waiting for.
+  const awaited =
+    job.cause === 'label' && (state.delegated !== undefined || (!run.isAdopted && state.adopted !== undefined));
+  return redefined || scheduled || requested || awaited || job.cause === 'database';
 }
 
 export function leadingReason(requests: Request[]): Reason | undefined {
@@ -58,25 +65,32 @@ export function finishRequests(run: Run, keys: string[]): Request[] {
 export function windClocks(run: Run, definition: Definition): void {
   const { state, now } = run;
   const { expression, timeZone } = definition.schedule;
-  const key = digest([expression, timeZone]);
+  const owned = state.server?.owned ?? false;
+  const key = digest([expression, timeZone, owned]);
   if (state.schedule?.key !== key) {
-    state.schedule = { key, dueAt: nextDue(definition.schedule, now) };
+    state.schedule = { key, dueAt: owned ? undefined : nextDue(definition.schedule, now) };
     state.requests = state.requests.filter((request) => request.reason !== 'schedule');
     delete state.overdueSince;
   }
-  const every = definition.checkEverySeconds;
-  state.checkAt = every === undefined ? undefined : Math.min(state.checkAt ?? Infinity, now + every * SECOND);
+  const next = nextCheckAt(run);
+  state.checkAt = next && Math.min(state.checkAt ?? Infinity, next);
 }
 
 function takeRevision(run: Run): boolean {
   const { state, definition, revision, now } = run;
   if (state.deploy?.revision === revision) return false;
   state.deploy = { revision, since: now, status: 'pending' };
-  // A map that the definition no longer has asks for nothing, unless its rotation has already begun.
-  const begun = (request: Request) => state.flight?.requests.includes(request.key) ?? false;
-  state.requests = state.requests.filter((request) => begun(request) || (definition && request.reason !== 'trigger'));
-  if (!definition) forgetDefinition(state);
-  else if (run.isAdopted) windClocks(run, definition);
+  if (!definition) {
+    state.requests = state.requests.filter((request) => state.flight?.requests.includes(request.key));
+    forgetDefinition(state);
+    return true;
+  }
+  if (run.isAdopted) windClocks(run, definition);
+  // The deploy may be the cure for a scheduled rotation that was given up.
+  if (state.overdueSince !== undefined) askForSchedule(state, state.overdueSince);
+  // A comparison is also when an owner is told the schedule.
+  if (definition.master) state.compareAt = now;
+  else state.auditAt = now + AUDIT_AFTER;
   return true;
 }
 
@@ -88,6 +102,10 @@ function forgetDefinition(state: State): void {
   delete state.checkAt;
   delete state.compareAt;
   delete state.drift;
+  delete state.auditAt;
+  delete state.server;
+  delete state.settling;
+  delete state.delegated;
   delete state.failures.change;
   delete state.failures.check;
 }
@@ -95,8 +113,10 @@ function forgetDefinition(state: State): void {
 /** Asks for a rotation if a waiting deploy has another map than the one last applied. */
 export function takeTrigger({ state, definition }: Run): void {
   const trigger = definition && triggerOf(definition);
+  const key = `trigger:${state.deploy?.revision}`;
+  // A map that the definition no longer has asks for nothing. Had its rotation begun, that has been settled by now.
+  state.requests = state.requests.filter((request) => request.reason !== 'trigger' || request.key === key);
   if (state.deploy?.status !== 'pending' || trigger === undefined || trigger === state.trigger) return;
-  const key = `trigger:${state.deploy.revision}`;
   if (!state.requests.some((request) => request.key === key)) state.requests.push({ key, reason: 'trigger', trigger });
 }
 
@@ -107,18 +127,24 @@ function takeSchedule(run: Run, { schedule }: Definition, job: Job): boolean {
   if (now < (job.cause === 'schedule' ? dueAt - tolerance(schedule, dueAt) : missedAt(schedule, dueAt))) return false;
   state.schedule.dueAt = nextDue(schedule, Math.max(now, dueAt), dueAt);
   state.overdueSince ??= dueAt;
-  if (!state.requests.some((request) => request.reason === 'schedule')) {
-    state.requests.push({ key: `schedule:${dueAt}`, reason: 'schedule' });
-  }
+  askForSchedule(state, dueAt);
   return true;
 }
 
-function takeRequest(state: State, { requestId, action }: Extract<Job, { cause: 'request' }>): boolean {
+function askForSchedule({ requests }: State, dueAt: number): void {
+  if (!requests.some((request) => request.reason === 'schedule'))
+    requests.push({ key: `schedule:${dueAt}`, reason: 'schedule' });
+}
+
+function takeRequest({ state, now }: Run, { requestId, action }: Extract<Job, { cause: 'request' }>): boolean {
   const key = digest([action, requestId]);
   if (Object.hasOwn(state.finished, key) || state.requests.some((request) => request.key === key)) return false;
   const reason = action === 'reset' ? 'reset' : 'manual';
   // Past the limit a request rides on those like it that are waiting anyway.
-  const riding = state.requests.length >= MOST_WAITING && state.requests.at(-1)?.reason === reason;
-  if (!riding) state.requests.push({ key, reason, id: requestId });
+  const waiting = state.requests.filter(
+    (other) => other.reason === reason && !state.flight?.requests.includes(other.key),
+  );
+  if (waiting.length >= MOST_WAITING) state.finished[key] = now;
+  else state.requests.push({ key, reason, id: requestId });
   return true;
 }

@@ -1,16 +1,24 @@
 import type { Definition } from '../schema/definition.js';
+import { SECOND } from '../schema/duration.js';
 import { KeyturnError } from '../schema/errors.js';
 import type { KeyturnEvent } from '../schema/events.js';
-import { fingerprintOf } from './digest.js';
+import { fingerprintOf, serverIdOf } from './digest.js';
 import type { Entry, Lease, Ports, Target } from './ports.js';
 import type { State } from './state.js';
 import { lookupOf } from './timetable.js';
+
+/** Longer than a target's server-side timeouts, so that no statement of ours can take effect after the lease. */
+export const TIME_TO_APPLY = 20 * SECOND;
 
 /** A definition with its secret's address and its target. */
 export interface Site {
   readonly definition: Definition;
   readonly secret: string;
   readonly target: Target;
+}
+
+export function siteOf(definition: Definition, secret: string, target: Target): Site {
+  return { definition: { ...definition, username: target.username }, secret, target };
 }
 
 /** One job's hold on one credential: the lease, and the state that it may write. */
@@ -43,12 +51,20 @@ export class Run {
   }
 
   async site(definition: Definition, secret: string): Promise<Site> {
-    return { definition, secret, target: await this.ports.target(definition) };
+    return siteOf(definition, secret, await this.ports.target(definition));
   }
 
+  /** Absent unless adopted. A database that was replaced, or has moved, must be proved again, starting at once. */
   async adoptedSite(): Promise<Site | undefined> {
     const { definition, state } = this;
-    return definition && state.adopted && this.isAdopted ? this.site(definition, state.adopted.secret) : undefined;
+    if (!definition || !state.adopted || !this.isAdopted) return undefined;
+    const site = await this.site(definition, state.adopted.secret);
+    const { server } = site.target;
+    if (server && state.server) state.server.canPause = server.canPause;
+    if (!server || state.server?.id === serverIdOf(site.target)) return site;
+    state.adopted.fingerprint = '';
+    delete state.failures.change;
+    return undefined;
   }
 
   /** Stops the job unless the lease outlasts what comes next. */

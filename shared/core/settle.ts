@@ -1,6 +1,10 @@
+import { HOUR } from '../schema/duration.js';
+import { FAILURES, KeyturnError } from '../schema/errors.js';
+import { waitingFor } from './await-server.js';
 import { readCurrent, readStored } from './current.js';
-import { ground } from './flight.js';
+import { abandon, ground } from './flight.js';
 import { promote } from './promote.js';
+import { putBack } from './put-back.js';
 import { finishRequests, isReset } from './requests.js';
 import type { Run, Site } from './run.js';
 import { newPassword, stage } from './stage.js';
@@ -8,25 +12,42 @@ import type { Flight } from './state.js';
 
 /**
  * Finishes the change that an earlier job left in flight, or proves that the database does not have its password.
- * It never applies anything, so it can revive nothing.
+ * It never applies that password, so it can revive nothing.
  */
 export async function settle(run: Run): Promise<void> {
   const { flight, requests } = run.state;
   if (!flight) return;
+  const isNew = ({ key }: { key: string }) => !flight.requests.includes(key);
   try {
-    await settleFlight(run, await siteOf(run, flight), flight);
+    // The present definition may have mended the way to the database.
+    const site = await run.site((isStillDeclared(run, flight) && run.definition) || flight.definition, flight.secret);
+    if ((await settleFlight(run, site, flight)) === 'landed') return;
   } catch (error) {
+    if (run.state.flight && isLeftBehind(run, flight, error)) return abandon(run, flight);
     // Only a reset, which needs no earlier password, may go past a change whose outcome is unknown.
-    const superseded = requests.some(({ reason, key }) => reason === 'reset' && !flight.requests.includes(key));
-    if (!superseded || !run.isAdopted) throw error;
+    if (requests.some((request) => request.reason === 'reset' && isNew(request)) && run.isAdopted) return;
+    throw error;
+  }
+  // A lasting failure was retried only because its password was in doubt. That is over, and so are its retries.
+  const last = run.state.failures.change;
+  if (last && FAILURES[last.code] === 'never' && !requests.some(isNew) && run.state.deploy?.status !== 'pending') {
+    throw new KeyturnError(last.code, last.message);
   }
 }
 
-async function settleFlight(run: Run, site: Site, flight: Flight): Promise<void> {
+async function settleFlight(run: Run, site: Site, flight: Flight): Promise<'landed' | 'grounded'> {
   const { value } = await readStored(run, site, { id: flight.versionId });
-  if (value.kind === 'credential' && (await site.target.login(value.password)) === 'accepted') {
-    await promote(run, site, flight, value);
-    return;
+  if (value.kind === 'credential') {
+    try {
+      if ((await site.target.login(value.password)) === 'accepted') {
+        await promote(run, site, flight, value);
+        return 'landed';
+      }
+    } catch (error) {
+      throw await putBack(run, site, flight, error, () => site.target.open(value.password));
+    }
+    const mayYetLand = flight.lagsUntil !== undefined && (run.now < flight.lagsUntil || site.target.server?.busyWith);
+    if (mayYetLand) throw waitingFor('the new password to take effect');
   }
   const current = await readCurrent(run, site);
   if (value.kind !== 'credential') {
@@ -38,10 +59,19 @@ async function settleFlight(run: Run, site: Site, flight: Flight): Promise<void>
     run.state.checkAt = run.now;
   }
   ground(run, flight);
+  return 'grounded';
 }
 
-/** The present definition may have mended the way to the database. It serves if it means the same user and secret. */
-function siteOf(run: Run, { definition: then, secret }: Flight): Promise<Site> {
-  const now = run.definition;
-  return run.site(now?.secret === then.secret && now.username === then.username ? now : then, secret);
+function isStillDeclared({ definition: now }: Run, { definition: then }: Flight): boolean {
+  return (
+    now !== undefined && now.secret === then.secret && (now.master !== undefined || now.username === then.username)
+  );
+}
+
+/** A change to a user or a secret that the definition has left must not block the new one for ever. */
+function isLeftBehind(run: Run, flight: Flight, error: unknown): boolean {
+  if (!run.definition || isStillDeclared(run, flight)) return false;
+  const { verified, failures } = run.state;
+  const isLasting = error instanceof KeyturnError && FAILURES[error.code] === 'never';
+  return isLasting || !verified || run.now - (failures.change?.since ?? run.now) > HOUR;
 }

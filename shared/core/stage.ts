@@ -5,7 +5,7 @@ import type { Reason } from '../schema/events.js';
 import { unsettled } from './current.js';
 import { generatePassword } from './password.js';
 import type { Run, Site } from './run.js';
-import { writeValue, type SecretFields } from './secret-value.js';
+import { moveCoordinates, writeValue, type SecretFields } from './secret-value.js';
 
 /** The share of the store's daily quota that each reason may fill, so that there is always room for a reset. */
 const SHARE: Partial<Record<Reason, number>> = { reset: Infinity, manual: 0.8, trigger: 0.8, created: 0.8 };
@@ -40,4 +40,10 @@ export function allotVersion(run: Run, site: Site, reason: Reason): string {
   }
   state.stagedAt.push(now);
   return ports.random.uuid();
+}
+
+/** A secret's fields, moved along if they name the place where the credential was adopted and it is now elsewhere. */
+export function relocated({ state }: Run, { target, definition }: Site, fields: SecretFields): SecretFields {
+  if (!state.adopted || definition.master?.mode === 'follow' || target.owner) return fields;
+  return moveCoordinates(fields, state.adopted.coordinates, target.coordinates);
 }

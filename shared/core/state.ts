@@ -7,10 +7,16 @@ export interface State {
   /** The definition revision last seen, and what the deploy that waits for it is told. */
   deploy?: { revision: number; since: number; status: 'pending' | 'done' | 'failed'; message?: string };
   adopted?: { fingerprint: string; secret: string; claims: string[]; coordinates: Coordinates };
+  /** The database that it was last adopted on, where its provider tells. */
+  server?: { incarnation: string; since: number; canPause: boolean; id: string; owned: boolean; key?: string };
+  /** Set while we wait for the provider to finish with the database: what was last seen, and since when. */
+  settling?: { seen?: string; seenAt?: number };
+  /** A rotation that the secret's owner was asked for. */
+  delegated?: { token: string; base?: string; reason: Reason; requests: string[]; askedAt?: number };
   /** The claims that this credential holds or is about to take. One that is not listed here is void. */
   claims: string[];
   /** The version that last logged in while current. */
-  verified?: { secret: string; versionId: string; username: string; at: number };
+  verified?: { secret: string; versionId: string; username: string; at: number; incarnation?: string };
   /** Versions that were current before it, to tell a stale read by. */
   formerVersions: string[];
   sequence: number;
@@ -22,6 +28,8 @@ export interface State {
   trigger?: string;
   checkAt?: number;
   compareAt?: number;
+  /** When to try the admin out, so that a mistake in it does not wait for the first rotation to show. */
+  auditAt?: number;
 
   /** Changes that are wanted. One rotation answers all that were waiting when it began. */
   requests: Request[];
@@ -33,7 +41,7 @@ export interface State {
   /** When versions were staged in the last day. */
   stagedAt: number[];
 
-  drift?: { versionId: string };
+  drift?: { versionId: string; since: number };
   repairedAt: number[];
   failures: Partial<Record<Lane, Failure>>;
   owed: KeyturnEvent[];
@@ -55,6 +63,8 @@ export interface Flight {
   base?: string;
   /** The version that a user changing its own password logged in with. Staging may take that one's label. */
   way?: string;
+  /** Until when the password may still take effect, where that lags. */
+  lagsUntil?: number;
   reason: Reason;
   requests: string[];
   /** What the version was made for. */
@@ -79,7 +89,7 @@ export interface Failure {
 }
 
 export type HistoryItem = { at: number } & (
-  | { what: 'adopted' | 'drift'; versionId: string }
+  | { what: 'adopted' | 'drift' | 'abandoned'; versionId: string }
   | { what: 'changed'; versionId: string; reason: Reason }
   | { what: 'failed'; code: FailureCode }
 );

@@ -38,7 +38,7 @@ export function lookupOf(standing: Standing): Lookup {
   const wakeAt = Math.min(
     changeAt(standing),
     scheduleAt(standing),
-    isAdopted && !state.flight ? observeAt(state) : Infinity,
+    isAdopted && !isChanging(state) ? observeAt(state) : Infinity,
     state.owed.length > 0 ? laneOpensAt(state, 'publish') : Infinity,
   );
   // Counted from the due time even before any job has noticed it, so that a dead worker raises the alarm too.
@@ -53,7 +53,11 @@ export function lookupOf(standing: Standing): Lookup {
 }
 
 function changeAt({ state, definition, isAdopted }: Standing): number {
-  const wanted = state.flight !== undefined || state.requests.length > 0 || (definition !== undefined && !isAdopted);
+  const wanted =
+    isChanging(state) ||
+    state.deploy?.status === 'pending' ||
+    state.requests.length > 0 ||
+    (definition !== undefined && !isAdopted);
   return wanted ? laneOpensAt(state, 'change') : Infinity;
 }
 
@@ -63,7 +67,10 @@ function scheduleAt({ state, definition }: Standing): number {
 }
 
 function observeAt(state: State): number {
-  return state.failures.check?.retryAt ?? Math.min(state.checkAt ?? Infinity, state.compareAt ?? Infinity);
+  return (
+    state.failures.check?.retryAt ??
+    Math.min(...[state.checkAt, state.compareAt, state.auditAt].map((at) => at ?? Infinity))
+  );
 }
 
 /** A login has just proved the current version, so the next check and the next comparison can wait their full time. */
@@ -72,8 +79,17 @@ export function restartChecks(standing: Standing): void {
   delete standing.state.failures.check;
 }
 
-export function postponeChecks({ state, definition, now }: Standing): void {
-  const every = definition?.checkEverySeconds;
-  state.checkAt = every === undefined ? undefined : now + every * SECOND;
-  state.compareAt = now + COMPARE_EVERY;
+export function postponeChecks(standing: Standing): void {
+  standing.state.checkAt = nextCheckAt(standing);
+  standing.state.compareAt = standing.now + COMPARE_EVERY;
+}
+
+export function nextCheckAt({ state, definition, now }: Standing): number | undefined {
+  const every = definition?.checkIsDefault && state.server?.canPause ? undefined : definition?.checkEverySeconds;
+  return every === undefined ? undefined : now + every * SECOND;
+}
+
+/** Whether a change is under way, by us or by the provider, so that a refusal would prove nothing. */
+export function isChanging({ flight, delegated, settling }: State): boolean {
+  return (flight ?? delegated ?? settling) !== undefined;
 }

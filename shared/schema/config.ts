@@ -76,6 +76,14 @@ function checkTiming(value: Timing, context: z.RefinementCtx): void {
   if (message) context.addIssue({ code: 'custom', path: ['schedule'], message });
 }
 
+const checkEvery = z
+  .string()
+  .refine((text) => text === 'never' || parseDuration(text) >= MINUTE, {
+    error: 'must be never, or a duration of 1m or more',
+  })
+  .optional()
+  .describe('How often to log in to look for drift, or never. Default: 1h, or never on a cluster that can pause.');
+
 const user = z
   .strictObject({
     username: field.sqlName.optional().describe('Default: the key.'),
@@ -88,13 +96,7 @@ const user = z
     scheduler: z
       .literal('eventbridge', { error: 'must be eventbridge, the only scheduler in this release' })
       .optional(),
-    checkEvery: z
-      .string()
-      .refine((text) => text === 'never' || parseDuration(text) >= MINUTE, {
-        error: 'must be never, or a duration of 1m or more',
-      })
-      .optional()
-      .describe('How often to log in to look for drift, or never. Default: 1h.'),
+    checkEvery,
     onDrift: field.onDrift.optional().describe('Default: repair with create, else report.'),
     password: z.strictObject({ length: field.passwordLength.optional() }).optional(),
     rotateWhenChanged: z
@@ -103,6 +105,24 @@ const user = z
       .describe('A deploy in which any value differs rotates once.'),
   })
   .superRefine(checkTiming);
+
+const master = z
+  .strictObject({
+    mode: z
+      .enum(['follow', 'manage', 'ignore'], { error: 'must be follow, manage or ignore' })
+      .optional()
+      .describe('Default: follow, which verifies and announces, and never changes it.'),
+    secret: field.secretId.optional().describe("Unless RDS manages it. Default: the admin's."),
+    kmsKeyArn: kmsKeyArn.optional().describe("The key of the master's secret, if it is a customer key."),
+    ...timing,
+    checkEvery,
+  })
+  .superRefine((value, context) => {
+    checkTiming(value, context);
+    if (value.schedule !== undefined && value.mode !== 'manage') {
+      context.addIssue({ code: 'custom', path: ['schedule'], message: 'needs mode: manage' });
+    }
+  });
 
 const tls = z.union(
   [
@@ -121,9 +141,12 @@ const database = z
       const found = findEngine(spelling);
       if ('problem' in found) context.addIssue(found.problem);
     }),
-    host: field.host,
-    rds: unavailable('give the writer endpoint as host'),
-    master: unavailable('remove it'),
+    host: field.host.optional().describe('The writer. Or give rds.'),
+    rds: z
+      .strictObject({ cluster: field.rdsId.optional(), instance: field.rdsId.optional() })
+      .optional()
+      .describe('One of the two. RDS is asked for the writer and the master at run time.'),
+    master: master.optional(),
     port: field.port.optional(),
     dbname: field.sqlName.optional(),
     tls: tls.optional(),
@@ -142,10 +165,19 @@ const database = z
       )
       .optional(),
   })
-  .superRefine(({ admin, users = {} }, context) => {
+  .superRefine(({ host, rds, master, port, securityGroupIds = [] }, context) => {
+    const wrong = (key: string, message: string) => context.addIssue({ code: 'custom', path: [key], message });
+    if (!host && !rds) wrong('host', 'is required, or else rds: {cluster: ID} or rds: {instance: ID}');
+    if (host && rds) wrong('rds', 'finds the host by itself; remove one of the two');
+    if (rds && !rds.cluster === !rds.instance) wrong('rds', 'needs either cluster or instance');
+    if (master && !rds) wrong('master', 'needs rds');
+    if (rds && securityGroupIds.length > 0 && !port)
+      wrong('securityGroupIds', 'needs port, since RDS is asked too late for a firewall rule');
+  })
+  .superRefine(({ admin, rds, master, users = {} }, context) => {
     for (const [name, declared] of Object.entries(users)) {
       const need = declared?.create ? 'create' : declared?.onDrift === 'repair' ? 'onDrift' : undefined;
-      if (!need || admin) continue;
+      if (!need || admin || (rds && master?.mode !== 'ignore')) continue;
       context.addIssue({
         code: 'custom',
         path: ['users', name, need],

@@ -21,24 +21,39 @@ const scheduleSchema = z
     if (problem) context.addIssue(problem);
   });
 
+const rdsSchema = z.object({
+  kind: z.enum(['cluster', 'instance']),
+  id: field.rdsId,
+  /** Whether the master is the admin when no other is declared. */
+  masterIsAdmin: field.flag,
+  /** The master's secret, unless RDS manages one. */
+  masterSecret: field.secretId.optional(),
+});
+
 /** What was declared about a credential. It alone says where to connect and whose password to change. */
 export const definitionSchema = z.object({
   id: z.string().regex(CREDENTIAL_ID_PATTERN),
   database: z.object({
     engine: z.enum(SUPPORTED_ENGINES),
-    host: field.host,
-    port: field.port,
-    dbname: field.sqlName,
+    /** These three are absent where RDS is asked for them. */
+    host: field.host.optional(),
+    port: field.port.optional(),
+    dbname: field.sqlName.optional(),
+    rds: rdsSchema.optional(),
     tls: tlsSchema,
     adminSecret: field.secretId.optional(),
   }),
   username: field.sqlName,
   create: field.flag,
-  secret: field.secretId,
+  /** Absent for a master, whose secret RDS names. So it does its `username`. */
+  secret: field.secretId.optional(),
+  master: z.object({ mode: z.enum(['follow', 'manage']), hasSchedule: field.flag }).optional(),
   strategy: z.literal('in-place'),
   schedule: scheduleSchema,
   /** Absent means never. */
   checkEverySeconds: field.checkEverySeconds.optional(),
+  /** Set if `checkEverySeconds` is only the default, which spares a database that can pause. */
+  checkIsDefault: field.flag.optional(),
   onDrift: field.onDrift,
   passwordLength: field.passwordLength,
   rotateWhenChanged: z.record(z.string(), z.string()).optional(),
@@ -53,4 +68,16 @@ export interface Coordinates {
   readonly host: string;
   readonly port: number;
   readonly dbname: string;
+}
+
+export type RdsReference = z.output<typeof rdsSchema>;
+
+/** A definition that says outright where its database is. */
+export type Located = Definition & {
+  readonly database: Omit<Coordinates, 'engine'> & { readonly connectSeconds?: number | undefined };
+};
+
+/** How the ledger finds the credentials of an RDS database. RDS ignores case. */
+export function serverKey({ kind, id }: Pick<RdsReference, 'kind' | 'id'>): string {
+  return `${kind}:${id.toLowerCase()}`;
 }

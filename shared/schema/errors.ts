@@ -4,6 +4,8 @@
  * - `never`: someone must act. The next schedule, request or deploy tries again.
  * - `backoff`: reported, and retried with growing pauses.
  * - `quiet`: retried likewise, and reported only if it lasts.
+ * - `patient`: RDS is at work. Looked at often, and reported only if it lasts much longer.
+ * - `silent`: someone meant it. Retried, and reported only when given up.
  */
 export const FAILURES = {
   'access-denied': 'backoff',
@@ -14,13 +16,20 @@ export const FAILURES = {
   'aws-unavailable': 'backoff',
   'credential-unknown': 'never',
   'database-busy': 'backoff',
+  'database-missing': 'backoff',
   'database-read-only': 'backoff',
+  'database-stopped': 'silent',
   'database-unreachable': 'backoff',
+  'database-unsettled': 'patient',
+  'database-waking': 'quiet',
   'definition-invalid': 'never',
   'format-unknown': 'never',
   internal: 'backoff',
   'lease-lost': 'quiet',
   'login-denied': 'never',
+  'master-followed': 'never',
+  'master-impaired': 'never',
+  'master-refused': 'backoff',
   'out-of-time': 'quiet',
   'password-refused': 'never',
   'password-rejected': 'never',
@@ -39,7 +48,7 @@ export const FAILURES = {
   'user-missing': 'never',
   'verification-failed': 'never',
   'version-limit': 'backoff',
-} as const satisfies Record<string, 'never' | 'backoff' | 'quiet'>;
+} as const satisfies Record<string, 'never' | 'backoff' | 'quiet' | 'patient' | 'silent'>;
 
 export type FailureCode = keyof typeof FAILURES;
 

@@ -63,3 +63,7 @@ export const secretNamePrefix = z
   .regex(/^[\w/+=.@!-]{1,512}$/, { error: 'must be the start of a secret name, such as "prod/db/", with no wildcard' });
 
 export const checkEverySeconds = wholeNumber(60, 10 ** 12);
+
+export const rdsId = z
+  .string()
+  .regex(/^[A-Za-z][A-Za-z0-9-]{0,62}$/, { error: 'must be an RDS identifier, not an ARN or a host' });

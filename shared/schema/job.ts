@@ -10,7 +10,7 @@ export const action = z.enum(['rotate', 'reset'], { error: 'must be "rotate" or 
 
 /** A message on the job queue: which credential, and why. All but `request` are hints, safe to lose or repeat. */
 export const jobSchema = z.discriminatedUnion('cause', [
-  z.object({ cause: z.enum(['schedule', 'sweep', 'deploy', 'label']), credential: credentialId }),
+  z.object({ cause: z.enum(['schedule', 'sweep', 'deploy', 'label', 'database']), credential: credentialId }),
   z.object({ cause: z.literal('request'), credential: credentialId, requestId, action }),
 ]);
 

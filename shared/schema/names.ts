@@ -11,6 +11,12 @@ export const DETAIL_TYPE = {
 
 export const LABEL_EVENT = { source: 'aws.secretsmanager', detailType: 'Secret Label Updated' } as const;
 
+/** Created, restored, master reset or not, secret not found, started. Matched by id alone: the rest varies. */
+export const RDS_EVENT = {
+  source: 'aws.rds',
+  ids: ['0005', '0170', '0008', '0019', '0043', '0016', '0067', '0327', '0088', '0151'].map((id) => `RDS-EVENT-${id}`),
+};
+
 /** What the sweep's schedule sends to the dispatcher. */
 export const SWEEP_INPUT = { source: EVENT_SOURCE, 'detail-type': 'Sweep' } as const;
 
@@ -40,6 +46,7 @@ export const LEDGER = {
   wake: { index: 'wake', attribute: 'wakeAt' },
   overdue: { index: 'overdue', attribute: 'overdueAt' },
   secret: { index: 'secret', attribute: 'secretArn', projected: 'knownVersions' },
+  server: { index: 'server', attribute: 'serverKey' },
 } as const;
 
 export const CREDENTIAL_RESOURCE_TYPE = 'Custom::KeyturnCredential';

@@ -67,12 +67,12 @@ function cronProblem(expression: string, fields: string[]): string | undefined {
   }
 }
 
-function ratePeriod(expression: string): number | undefined {
+export function ratePeriod(expression: string): number | undefined {
   const [, count, unit = ''] = RATE.exec(expression) ?? [];
   return Number(count) * (UNITS[unit] ?? NaN) || undefined;
 }
 
-function cronFields(expression: string): string[] | undefined {
+export function cronFields(expression: string): string[] | undefined {
   return CRON.exec(expression)?.[1]?.trim().split(/\s+/);
 }
 

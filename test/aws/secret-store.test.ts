@@ -133,6 +133,21 @@ describe('Secrets Manager, played by the sandbox', () => {
     await expect(service.open().prepare(name, { create: true })).rejects.toMatchObject(failure);
   });
 
+  it('tries again when what it has just written is not found yet', async () => {
+    const store = service.open();
+    const secret = await store.prepare(randomUUID(), { create: true });
+    const { interceptors } = service.server.cloud.gateway;
+    let calls = 0;
+    interceptors.add((_, proceed) =>
+      calls++ % 2 === 0 ? Promise.reject(new ServiceError('ResourceNotFoundException', 'Not yet.')) : proceed(),
+    );
+    const staged = version('one');
+    await store.stage(await store.prepare(secret, { create: false }), staged);
+    const outcome = await store.promote(secret, staged.id, service.server.cloud.secrets.get(secret).get().id);
+    interceptors.clear();
+    expect([outcome, calls]).toEqual(['promoted', 6]);
+  });
+
   it('H10: holds staging back after a throttled write, and never a promotion', async () => {
     const pauses = [];
     const store = service.open({ now: () => 0, sleep: async (pause) => void pauses.push(pause) });

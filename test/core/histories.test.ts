@@ -250,6 +250,7 @@ describe('a failure that goes on', () => {
 
   it('H13: waits for a stopped database in the ledger, reports it once, and finishes when it is back', async () => {
     const world = await World.adopted({ checkEverySeconds: undefined });
+    await world.pass(HOUR);
     const stop = world.on('target.open', fail(new KeyturnError('database-unreachable', 'Injected.')), Infinity);
     expect(await world.request('A')).toMatchObject({ kind: 'recorded', wakeAt: expect.any(Number) });
     await world.pass(7 * DAY);
@@ -261,6 +262,7 @@ describe('a failure that goes on', () => {
 
   it('is given up after eight days, and says so', async () => {
     const world = await World.adopted({ checkEverySeconds: undefined });
+    await world.pass(HOUR);
     world.on('target.open', fail(new KeyturnError('database-unreachable', 'Injected.')), Infinity);
     await world.request();
     await world.pass(9 * DAY);

@@ -72,8 +72,10 @@ describe('a schedule', () => {
 
   it('stays overdue after a permanent failure, which is tried again only at its next time', async () => {
     const world = await World.adopted({ schedule: { expression: 'rate(1 day)' } });
+    await world.pass(0.1 * DAY);
+    world.calls = [];
     world.on('target.open', () => Promise.reject(new KeyturnError('privilege-missing', 'Injected.')));
-    await world.pass(1.9 * DAY);
+    await world.pass(1.8 * DAY);
     expect(world.failures).toMatchObject([{ code: 'privilege-missing', willRetry: false }]);
     expect(world.calls.filter((name) => name === 'target.open')).toHaveLength(1);
     expect(world.lookup.overdueAt).toBeLessThan(world.now);

@@ -19,6 +19,7 @@ function examples() {
     secretNamePrefixes: ['prod/'],
     kmsKeyArn: 'arn:aws:kms:us-east-1:123456789012:key/11111111-2222-3333-4444-555555555555',
   });
+  config.databases.billing = { engine: 'postgres', rds: { cluster: 'billing' }, master: { mode: 'manage' } };
   new ConfigStack(app, config);
   defineStacks(app);
   return app;

@@ -1,4 +1,4 @@
-import { CfnOutput, Stack, Tags } from 'aws-cdk-lib';
+import { CfnOutput, CfnParameter, Stack, Tags } from 'aws-cdk-lib';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as ecs from 'aws-cdk-lib/aws-ecs';
 import { SnsTopic } from 'aws-cdk-lib/aws-events-targets';
@@ -175,6 +175,21 @@ describe("a credential's secret", () => {
     const [first, second] = ids(template, CREDENTIAL);
     expect(deployedBefore(template, second)).toContain(first);
     expect(deployedBefore(template, first)).not.toContain(first);
+  });
+});
+
+describe('databases behind one security group', () => {
+  it('each get a rule for a port that is known only at deploy time', () => {
+    const { stack, rotator } = ordersStack((scope) => ({ vpc: new ec2.Vpc(scope, 'Vpc') }));
+    const securityGroups = [ec2.SecurityGroup.fromSecurityGroupId(stack, 'Group', 'sg-0123456789abcdef0')];
+    for (const key of ['a', 'b']) {
+      const port = new CfnParameter(stack, `Port${key}`, { type: 'Number' }).valueAsNumber;
+      rotator.addDatabase(key, { source: endpoint(stack, { port, securityGroups }) });
+    }
+    const ports = resourcesOf(templateOf(stack), 'AWS::EC2::SecurityGroupIngress').map(
+      ({ Properties }) => Properties.ToPort,
+    );
+    expect(ports).toEqual([{ Ref: 'Porta' }, { Ref: 'Portb' }]);
   });
 });
 

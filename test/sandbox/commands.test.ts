@@ -21,6 +21,8 @@ describe('npm start', () => {
       'the new password logs in',
       'the old password is refused',
       'with the final version',
+      'was repaired',
+      'Keyturn waited',
       'Everything held',
     ]) {
       expect(stdout).toContain(line);

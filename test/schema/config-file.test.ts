@@ -85,6 +85,12 @@ describe('a config file', () => {
       'aws: {vpc: {id: vpc-1, subnetIds: [subnet-1], createEndpoints: true}}\ndatabases: {}',
       "needs the subnets' routeTableIds",
     ],
+    [`${HEAD}    rds: {cluster: a}\n`, 'line 5: databases.orders.rds: finds the host by itself'],
+    [`${HEAD}    master: {mode: manage}\n`, 'master: needs rds'],
+    [HEAD.replace('host: db', 'rds: {cluster: a, instance: b}'), 'rds: needs either cluster or instance'],
+    [HEAD.replace('host: db', 'rds: {cluster: "arn:aws:rds:us-east-1:1:cluster:a"}'), 'not an ARN'],
+    [`${HEAD.replace('host: db', 'rds: {cluster: a}')}    securityGroupIds: [sg-1]\n`, 'needs port'],
+    [`${HEAD.replace('host: db', 'rds: {cluster: a}')}    master: {schedule: manual}\n`, 'needs mode: manage'],
     ['', 'line 1: the file: is empty'],
     [Buffer.from([0x61, 0x3a, 0x20, 0xe4]), 'Save it as UTF-8'],
   ])('names what is wrong, and where: %#', (content, words) => {

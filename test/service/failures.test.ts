@@ -98,6 +98,11 @@ describe('a permanent failure', () => {
     await server.postgres.query(`ALTER ROLE ${weak.username} NOCREATEROLE`);
     service.cloud.secrets.get('admin').put(JSON.stringify(weak));
     await service.adopt({ user: { checkEvery: 'never' } });
+    await service.sandbox.advance(10 * MINUTE);
+    expect(service.failures, 'the admin is tried out soon after the deploy').toMatchObject([
+      { code: 'privilege-missing' },
+    ]);
+    service.events.length = 0;
     await service.request({ requestId: 'A' });
     const log = server.postgres.log.length;
     await service.sandbox.advance(DAY);
@@ -144,10 +149,12 @@ describe('a permanent failure', () => {
       Infinity,
     );
     await service.request();
-    expect(service.failures).toMatchObject([{ code: 'access-denied', willRetry: true }]);
+    expect(service.failures).toMatchObject([
+      { code: 'secret-not-rotatable', willRetry: false, message: saying('Denied by a policy') },
+    ]);
     expect([service.current().password, await service.works()]).toEqual([login.password, true]);
     mend();
-    await service.sandbox.advance(HOUR);
+    await service.request();
     expect([service.changes.length, await service.works(), service.secretOf().versions.size]).toEqual([1, true, 2]);
   });
 });

@@ -74,7 +74,7 @@ describe('a schedule', () => {
 
   it('costs one worker invocation, ten AWS calls and two connections when warm', async () => {
     const service = await Deployment.start(server);
-    await service.adopt({ user: { schedule: 'rate(2 minutes)' } });
+    await service.adopt({ user: { schedule: 'rate(1 minute)' } });
     for (const timer of service.cloud.scheduler.timers.values())
       timer.muted = timer !== service.sandbox.timerOf('orders/app');
     await service.sandbox.fire('orders/app');
@@ -92,6 +92,7 @@ describe('a schedule', () => {
   it('leaves the sweep nothing to open while nothing is due', async () => {
     const service = await Deployment.start(server);
     await service.adopt();
+    await service.sandbox.advance(HOUR / 4);
     const [calls, log] = [service.calls.length, server.postgres.log.length];
     await service.sandbox.advance(HOUR / 2);
     expect(service.calls.slice(calls).map(({ action }) => action)).toEqual(['Query', 'Query']);

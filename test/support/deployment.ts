@@ -156,7 +156,9 @@ export class Deployment {
       events: this.events,
       replies: this.sandbox.custom.replies,
       templates: [...this.sandbox.stacks.values()].map((stack) => [...stack.resources.values()]),
-      calls: this.calls.filter(({ caller, action }) => caller && action !== 'PutSecretValue').map(({ input }) => input),
+      calls: this.calls
+        .filter(({ caller, action }) => caller && !/^(PutSecretValue|ModifyDB)/.test(action))
+        .map(({ input }) => input),
       server: this.postgres.log,
     };
     for (const [place, content] of Object.entries(elsewhere)) {

@@ -19,6 +19,10 @@ export class MemoryStore {
     return name;
   }
 
+  async locate(name) {
+    return this.secret(name) && name;
+  }
+
   async read(name, version) {
     const { versions, labels } = this.secret(name);
     const id = version.id ?? labels[version];
@@ -94,9 +98,12 @@ export class MemoryServer {
   applied = [];
   /** Whether the server picks passwords itself, and shows each once. */
   picks = false;
+  /** As when logins are checked by something other than the password that is set. */
+  refusesAll = false;
 
   target({ username, create, database: { adminSecret, engine, host, port, dbname } }) {
-    const login = async (password) => (this.passwords.get(username) === password ? 'accepted' : 'refused');
+    const login = async (password) =>
+      !this.refusesAll && this.passwords.get(username) === password ? 'accepted' : 'refused';
     const mustExist = () => {
       if (!this.passwords.has(username) && !create) throw new KeyturnError('user-missing', 'Set create: true.');
     };
@@ -110,6 +117,7 @@ export class MemoryServer {
       : { kind: 'accepts', apply: async (password) => set(password) && 'applied' };
     return {
       account: `${username} at ${host}`,
+      username,
       coordinates: { engine, host, port, dbname },
       hasAdmin: adminSecret !== undefined,
       login,

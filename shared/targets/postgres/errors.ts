@@ -1,6 +1,6 @@
 /** Turns the driver's errors into causes and remedies, by SQLSTATE. */
 import pg from 'pg';
-import type { Definition } from '../../schema/definition.js';
+import type { Located } from '../../schema/definition.js';
 import { KeyturnError, messageOf } from '../../schema/errors.js';
 import { networkError } from '../network-error.js';
 
@@ -11,7 +11,7 @@ export function sqlState(error: unknown): string | undefined {
   return error instanceof pg.DatabaseError ? error.code : undefined;
 }
 
-export function loginError(error: unknown, database: Definition['database'], username: string): KeyturnError {
+export function loginError(error: unknown, database: Located['database'], username: string): KeyturnError {
   const state = sqlState(error);
   const place = `${database.host}:${database.port}`;
   if (state === undefined) {
@@ -33,7 +33,7 @@ export function loginError(error: unknown, database: Definition['database'], use
   return new KeyturnError('login-denied', `${place} does not let "${username}" in: ${said(error)}. ${remedy}`);
 }
 
-export function statementError(error: unknown, { database, username }: Definition): KeyturnError {
+export function statementError(error: unknown, { database, username }: Located): KeyturnError {
   const state = sqlState(error);
   if (state === undefined) return networkError(error, database);
   if (state === '25006' || state === '0A000') return readOnly(database);
@@ -61,14 +61,14 @@ export function statementError(error: unknown, { database, username }: Definitio
   return busy(error, database);
 }
 
-export function readOnly({ host, port }: Definition['database']): KeyturnError {
+export function readOnly({ host, port }: Located['database']): KeyturnError {
   return new KeyturnError(
     'database-read-only',
     `${host}:${port} is read-only. Unless it is failing over just now, set the host to the writer endpoint.`,
   );
 }
 
-function busy(error: unknown, { host, port }: Definition['database']): KeyturnError {
+function busy(error: unknown, { host, port }: Located['database']): KeyturnError {
   return new KeyturnError(
     'database-busy',
     `${host}:${port} cannot do it now: ${said(error)}. If that lasts, look for a restart, a full connection limit ` +

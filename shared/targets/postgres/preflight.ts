@@ -1,6 +1,6 @@
 /** What the catalog says of a change before a version is spent on it. */
 import pg from 'pg';
-import type { Definition } from '../../schema/definition.js';
+import type { Located } from '../../schema/definition.js';
 import { KeyturnError } from '../../schema/errors.js';
 import { readOnly } from './errors.js';
 import type { Session } from './session.js';
@@ -40,7 +40,7 @@ export async function readFacts(session: Session, username: string): Promise<Fac
 }
 
 /** Throws if no new password would let the user log in. Keyturn never undoes what someone did to shut a user out. */
-export function checkUser(facts: Facts, { username, create, database }: Definition): void {
+export function checkUser(facts: Facts, { username, create, database }: Located): void {
   const role = pg.escapeIdentifier(username);
   if (!facts.userExists) {
     if (create) return;
@@ -63,11 +63,11 @@ export function checkUser(facts: Facts, { username, create, database }: Definiti
   }
 }
 
-export function checkWritable(facts: Facts, { database }: Definition): void {
+export function checkWritable(facts: Facts, { database }: Located): void {
   if (facts.standby) throw readOnly(database);
 }
 
-export function checkAdmin(facts: Facts, { username, database }: Definition): void {
+export function checkAdmin(facts: Facts, { username, database }: Located): void {
   const [role, admin] = [pg.escapeIdentifier(username), pg.escapeIdentifier(facts.actor)];
   if (facts.actor === username) {
     throw new KeyturnError(

@@ -1,10 +1,10 @@
 import pg from 'pg';
-import type { Definition } from '../../schema/definition.js';
+import type { Located } from '../../schema/definition.js';
 import { SECOND } from '../../schema/duration.js';
 import type { Login } from '../admin-login.js';
 import { tlsOptions } from '../tls.js';
 
-const CONNECT_TIMEOUT = 5 * SECOND;
+const CONNECT_SECONDS = 5;
 const QUERY_TIMEOUT = 7 * SECOND;
 const CLOSE_TIMEOUT = SECOND;
 
@@ -26,7 +26,10 @@ export class Session {
 
   private constructor(private readonly client: pg.Client) {}
 
-  static async create({ host, port, dbname, tls }: Definition['database'], login: Login): Promise<Session> {
+  static async create(
+    { host, port, dbname, tls, connectSeconds = CONNECT_SECONDS }: Located['database'],
+    login: Login,
+  ): Promise<Session> {
     const client = new pg.Client({
       host,
       port,
@@ -38,7 +41,7 @@ export class Session {
       },
       ssl: await tlsOptions(tls, host),
       application_name: 'keyturn',
-      connectionTimeoutMillis: CONNECT_TIMEOUT,
+      connectionTimeoutMillis: connectSeconds * SECOND,
       query_timeout: QUERY_TIMEOUT,
     });
     const session: Session = new Session(client);

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import type { AcceptingChange, Target } from '../../core/ports.js';
-import type { Definition } from '../../schema/definition.js';
+import type { Located } from '../../schema/definition.js';
 import { hasCode, KeyturnError } from '../../schema/errors.js';
 import type { AdminLogin, Login } from '../admin-login.js';
 import { INVALID_PASSWORD, loginError, sqlState, statementError, TOO_MANY_CONNECTIONS } from './errors.js';
@@ -9,10 +9,11 @@ import { scramVerifier } from './scram.js';
 import { Session } from './session.js';
 
 /** A PostgreSQL role, changed in place. */
-export function postgresTarget(definition: Definition, admin: AdminLogin | undefined): Target {
+export function postgresTarget(definition: Located, admin: AdminLogin | undefined): Target {
   const { engine, host, port, dbname } = definition.database;
   return {
     account: `${definition.username} at ${host.toLowerCase().replace(/\.$/, '')}:${port}`,
+    username: definition.username,
     coordinates: { engine, host, port, dbname },
     hasAdmin: admin !== undefined,
     login: (password) => login(definition, password),
@@ -21,7 +22,7 @@ export function postgresTarget(definition: Definition, admin: AdminLogin | undef
   };
 }
 
-async function login({ database, username }: Definition, password: string): Promise<'accepted' | 'refused'> {
+async function login({ database, username }: Located, password: string): Promise<'accepted' | 'refused'> {
   const session = await Session.create(database, { username, password });
   try {
     await session.connect();
@@ -37,7 +38,7 @@ async function login({ database, username }: Definition, password: string): Prom
   return 'accepted';
 }
 
-async function explainRefusal(definition: Definition, admin: AdminLogin): Promise<'password' | 'user-missing'> {
+async function explainRefusal(definition: Located, admin: AdminLogin): Promise<'password' | 'user-missing'> {
   let session: Session | undefined;
   try {
     session = await admin.connect((adminLogin) => connect(definition, adminLogin));
@@ -53,7 +54,7 @@ async function explainRefusal(definition: Definition, admin: AdminLogin): Promis
   }
 }
 
-async function open(definition: Definition, admin: AdminLogin | undefined, password: string) {
+async function open(definition: Located, admin: AdminLogin | undefined, password: string) {
   const session = admin
     ? await admin.connect((adminLogin) => connect(definition, adminLogin))
     : await connect(definition, { username: definition.username, password });
@@ -72,7 +73,7 @@ async function open(definition: Definition, admin: AdminLogin | undefined, passw
   }
 }
 
-function changeThrough(session: Session, definition: Definition, facts: Facts): AcceptingChange {
+function changeThrough(session: Session, definition: Located, facts: Facts): AcceptingChange {
   const role = pg.escapeIdentifier(definition.username);
   const grant = `GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(definition.database.dbname)} TO ${role}`;
   let exists = facts.userExists;
@@ -94,7 +95,7 @@ function changeThrough(session: Session, definition: Definition, facts: Facts): 
   };
 }
 
-async function connect({ database }: Definition, as: Login): Promise<Session | 'refused'> {
+async function connect({ database }: Located, as: Login): Promise<Session | 'refused'> {
   const session = await Session.create(database, as);
   try {
     await session.connect();
@@ -106,7 +107,7 @@ async function connect({ database }: Definition, as: Login): Promise<Session | '
   }
 }
 
-async function factsOf(session: Session, definition: Definition): Promise<Facts> {
+async function factsOf(session: Session, definition: Located): Promise<Facts> {
   try {
     return await readFacts(session, definition.username);
   } catch (error) {

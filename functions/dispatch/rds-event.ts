@@ -1,0 +1,35 @@
+import { logger } from '../../shared/aws/lambda.js';
+import { credentialsOn } from '../../shared/aws/ledger-index.js';
+import type { Table } from '../../shared/aws/ledger-item.js';
+import type { Queue } from '../../shared/aws/queue.js';
+import { clusterOf } from '../../shared/aws/rds-database.js';
+import { serverKey } from '../../shared/schema/definition.js';
+import type { Job } from '../../shared/schema/job.js';
+import { MASTER_KEY } from '../../shared/schema/names.js';
+
+/** Users wait for a master that is settling, so it must hear first. */
+const USERS_DELAY_SECONDS = 10;
+
+/** Tells the credentials of a database that something happened to it. What it was, they find out from RDS itself. */
+export async function dispatchRdsEvent(
+  { SourceArn, SourceIdentifier: id }: { SourceArn: string; SourceIdentifier: string },
+  table: Table,
+  queue: Queue<Job>,
+): Promise<void> {
+  // The event's own SourceType is not reliable for restores.
+  const isCluster = SourceArn.includes(':cluster:');
+  const cluster = isCluster ? id : await clusterOf(id, table);
+  const servers = [
+    ...(isCluster ? [] : [serverKey({ kind: 'instance', id })]),
+    ...(cluster ? [serverKey({ kind: 'cluster', id: cluster })] : []),
+  ];
+  const credentials = (await Promise.all(servers.map((server) => credentialsOn(table, server)))).flat();
+  const jobs = credentials.map((credential): Job => ({ cause: 'database', credential }));
+  const isMaster = ({ credential }: Job) => credential.endsWith(`/${MASTER_KEY}`);
+  await queue.send(jobs.filter(isMaster));
+  await queue.send(
+    jobs.filter((job) => !isMaster(job)),
+    USERS_DELAY_SECONDS,
+  );
+  logger.info(jobs.length > 0 ? 'Queued jobs' : 'Ignored a database that is not ours', { for: id, count: jobs.length });
+}

@@ -1,0 +1,52 @@
+/** How secrets and databases are named, in definitions and in policies. */
+import { Arn, ArnFormat, Stack, Token } from 'aws-cdk-lib';
+import type * as iam from 'aws-cdk-lib/aws-iam';
+import type { ISecret } from 'aws-cdk-lib/aws-secretsmanager';
+import type { Construct } from 'constructs';
+import type { RdsReference } from '../shared/schema/definition.js';
+
+/** What to call a secret in a definition. A partial ARN can be misread, so one in this account goes by its name. */
+export function secretId(scope: Construct, secret: ISecret): string {
+  return (
+    secret.secretFullArn ?? (isForeign(scope, secret) ? secret.secretArn : (nameInArn(secret) ?? secret.secretName))
+  );
+}
+
+export function secretArn(scope: Construct, name: string): string {
+  const parts = {
+    service: 'secretsmanager',
+    resource: 'secret',
+    resourceName: name,
+    arnFormat: ArnFormat.COLON_RESOURCE_NAME,
+  };
+  return Arn.format(parts, Stack.of(scope));
+}
+
+export function viaSecretsManager(scope: Construct): iam.Conditions {
+  return { StringEquals: { 'kms:ViaService': `secretsmanager.${Stack.of(scope).region}.amazonaws.com` } };
+}
+
+export function isForeign(scope: Construct, { env }: ISecret): boolean {
+  const { account, region } = Stack.of(scope);
+  const differs = (theirs: string, ours: string) => !Token.isUnresolved(theirs) && theirs !== ours;
+  return differs(env.account, account) || differs(env.region, region);
+}
+
+function nameInArn({ secretArn: arn }: ISecret): string | undefined {
+  return arn.split(':secret:')[1];
+}
+
+export function knownName(secret: ISecret): string | undefined {
+  const name = nameInArn(secret);
+  return Token.isUnresolved(name) ? undefined : name;
+}
+
+export function rdsArn(scope: Construct, { kind, id }: Pick<RdsReference, 'kind' | 'id'>): string {
+  // RDS keeps identifiers in lower case.
+  const resourceName = Token.isUnresolved(id) ? id : id.toLowerCase();
+  const resource = kind === 'cluster' ? 'cluster' : 'db';
+  return Arn.format(
+    { service: 'rds', resource, resourceName, arnFormat: ArnFormat.COLON_RESOURCE_NAME },
+    Stack.of(scope),
+  );
+}

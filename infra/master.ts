@@ -1,0 +1,68 @@
+import type { Duration } from 'aws-cdk-lib';
+import type { ISecret } from 'aws-cdk-lib/aws-secretsmanager';
+import type { Definition, RdsReference } from '../shared/schema/definition.js';
+import { PASSWORD_LENGTH } from '../shared/schema/fields.js';
+import { MASTER_KEY } from '../shared/schema/names.js';
+import { DEFAULT_SCHEDULE, MANUAL } from '../shared/schema/schedule.js';
+import type { Database } from './database.js';
+import { DeclaredCredential } from './declared-credential.js';
+import { Misuse } from './misuse.js';
+import { ReadySecret } from './ready-secret.js';
+import type { RotationTiming } from './rotation-timing.js';
+
+export interface MasterOptions {
+  /**
+   * `follow` verifies and announces the master's password, and never changes it: another tool may own it. `manage` also
+   * rotates and repairs it. `ignore` leaves it out altogether, so that it is not the admin either.
+   * @default 'follow'
+   */
+  readonly mode?: 'follow' | 'manage' | 'ignore';
+  /**
+   * Needs `manage`. If RDS manages the password, this becomes Secrets Manager's own schedule: UTC, on the hour.
+   * @default - RDS's own schedule if it manages the password, else every 30 days
+   */
+  readonly schedule?: RotationTiming;
+  /** @default - hourly, or never on a cluster that can pause */
+  readonly checkEvery?: Duration | 'never';
+}
+
+/** The master user of an RDS database, as the credential `<database key>/master`. */
+export class Master extends DeclaredCredential {
+  /** Whatever uses it is deployed after the database has settled, so it never sees an early value. */
+  readonly secret: ISecret;
+
+  /** @internal */
+  constructor(
+    database: Database,
+    rds: Pick<RdsReference, 'kind' | 'id'>,
+    { mode: declared, schedule, checkEvery }: MasterOptions,
+  ) {
+    super(database, 'Master', database, MASTER_KEY);
+    const mode = declared === 'manage' ? declared : 'follow';
+    if (schedule && mode !== 'manage') throw new Misuse(this, "a master's schedule needs mode: 'manage'.");
+    const { rotator, source } = database;
+    if (mode === 'manage') rotator._claim(this, `the managed master of ${rds.id}`, 'Let the others follow it.');
+
+    const { access } = rotator._parts;
+    const { adminSecret, masterSecret = adminSecret, masterSecretKey } = source.options;
+    const real = masterSecret && ReadySecret.unwrap(masterSecret);
+    const definition: Definition = {
+      id: this.credentialId,
+      database: { ...database._placeFor(undefined), adminSecret: undefined },
+      username: MASTER_KEY,
+      create: false,
+      master: { mode, hasSchedule: schedule !== undefined },
+      strategy: 'in-place',
+      schedule: schedule?.schedule ?? { expression: mode === 'manage' ? DEFAULT_SCHEDULE : MANUAL },
+      ...this.checking(checkEvery),
+      onDrift: mode === 'manage' ? 'repair' : 'report',
+      passwordLength: PASSWORD_LENGTH.default,
+    };
+    const after = [
+      ...access.grantMaster(this, rds, mode),
+      ...access.grantKey(this, masterSecretKey, false),
+      ...(real ? access.grant(this, real, mode === 'manage' ? 'rotate' : 'follow') : []),
+    ];
+    this.secret = this.declare(definition, { real, encryptionKey: masterSecretKey ?? real?.encryptionKey, after });
+  }
+}

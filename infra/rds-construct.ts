@@ -1,0 +1,47 @@
+import { CfnResource } from 'aws-cdk-lib';
+import type { IDatabaseCluster, IDatabaseInstance } from 'aws-cdk-lib/aws-rds';
+import type { ISecret } from 'aws-cdk-lib/aws-secretsmanager';
+import { ENGINE_DEFAULTS, findEngine } from '../shared/schema/engine.js';
+import type { RdsOptions } from './database-source.js';
+
+/**
+ * A reference to a cluster waits for none of its instances. Depending on the whole construct could be a cycle, since
+ * it may hold a proxy that uses one of our secrets.
+ */
+const PARTS = ['AWS::RDS::DBCluster', 'AWS::RDS::DBInstance', 'AWS::SecretsManager::SecretTargetAttachment'];
+
+/** Fills in what an RDS construct knows. An imported one may know next to nothing. */
+export function withDefaultsOf(construct: IDatabaseCluster | IDatabaseInstance, options: RdsOptions): RdsOptions {
+  const { secret } = construct as { secret?: ISecret };
+  const engine = options.engine ?? construct.engine?.engineType;
+  const parts = [construct, secret].flatMap((each) => each?.node.findAll() ?? []);
+  return {
+    ...options,
+    engine,
+    port: options.port ?? portOf(construct, engine),
+    securityGroups: options.securityGroups ?? construct.connections.securityGroups,
+    masterSecret: options.masterSecret ?? secret,
+    masterSecretKey: options.masterSecretKey ?? secret?.encryptionKey,
+    dependsOn: [
+      ...(options.dependsOn ?? []),
+      ...parts.filter((part) => CfnResource.isCfnResource(part) && PARTS.includes(part.cfnResourceType)),
+    ],
+  };
+}
+
+/** A plain number where there is one, so that databases which share a group and a port share their rule too. */
+function portOf(construct: IDatabaseCluster | IDatabaseInstance, engine = ''): number | undefined {
+  const declared = construct.node.defaultChild as
+    { port?: number | string; snapshotIdentifier?: string; dbSnapshotIdentifier?: string } | undefined;
+  if (declared?.port !== undefined && Number.isInteger(Number(declared.port))) return Number(declared.port);
+  const found = findEngine(engine);
+  const isPlain =
+    declared && (declared.port ?? declared.snapshotIdentifier ?? declared.dbSnapshotIdentifier) === undefined;
+  if (isPlain && 'engine' in found) return ENGINE_DEFAULTS[found.engine].port;
+  try {
+    return ('clusterEndpoint' in construct ? construct.clusterEndpoint : construct.instanceEndpoint).port;
+  } catch {
+    // A cluster imported without its endpoint throws when asked for it.
+    return undefined;
+  }
+}

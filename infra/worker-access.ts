@@ -1,0 +1,86 @@
+/** The worker's rights on secrets, keys and databases. Each method returns what to wait for. */
+import type { IKey } from 'aws-cdk-lib/aws-kms';
+import type { ISecret } from 'aws-cdk-lib/aws-secretsmanager';
+import type { Construct, IDependable } from 'constructs';
+import type { RdsReference } from '../shared/schema/definition.js';
+import { DEPLOYMENT_TAG } from '../shared/schema/names.js';
+import { acknowledgeWildcard } from './acknowledge.js';
+import { isForeign, knownName, rdsArn, secretArn, viaSecretsManager } from './arns.js';
+import type { HandlerFunction } from './handler-function.js';
+import { PolicyPacker } from './policy-packer.js';
+
+const onSecrets = (...names: string[]) => names.map((name) => `secretsmanager:${name}`);
+const READ = onSecrets('GetSecretValue');
+const FOLLOW = onSecrets('DescribeSecret', 'GetSecretValue');
+const ROTATE = [...FOLLOW, ...onSecrets('PutSecretValue', 'UpdateSecretVersionStage')];
+const CREATE = onSecrets('CreateSecret', 'TagResource');
+const ASK_OWNER = onSecrets('RotateSecret', 'CancelRotateSecret');
+const DECRYPT = ['kms:Decrypt'];
+const ENCRYPT = ['kms:Decrypt', 'kms:GenerateDataKey'];
+
+type Rds = Pick<RdsReference, 'kind' | 'id'>;
+
+export class WorkerAccess {
+  private readonly packer: PolicyPacker;
+
+  constructor(
+    worker: HandlerFunction,
+    private readonly options: { deployment: string; prefixes: string[]; key: IKey | undefined },
+  ) {
+    const { deployment, prefixes, key } = options;
+    this.packer = new PolicyPacker(worker.role);
+    const named = (prefix: string) => secretArn(worker, `${prefix}*`);
+    worker.allow(ROTATE, [named('')], { StringEquals: { [`aws:ResourceTag/${DEPLOYMENT_TAG}`]: deployment } });
+    acknowledgeWildcard(worker.role, named(''), "Limited by a condition to the secrets that carry this rotator's tag.");
+    if (key) worker.allow(ENCRYPT, [key.keyArn], viaSecretsManager(worker));
+    if (prefixes.length > 0) worker.allow([...ROTATE, ...CREATE], prefixes.map(named));
+    for (const prefix of prefixes) {
+      acknowledgeWildcard(worker.role, named(prefix), 'A prefix that the rotator was given.');
+      this.packer.reserve(named(prefix));
+    }
+  }
+
+  grant(scope: Construct, secret: ISecret, use: 'read' | 'follow' | 'rotate' | 'create'): IDependable[] {
+    const needs: [actions: string[], arn: string][] = [];
+    const name = isForeign(scope, secret) ? undefined : knownName(secret);
+    if (!this.options.prefixes.some((prefix) => name?.startsWith(prefix))) {
+      const arn = secret.secretFullArn ?? `${secret.secretArn}-??????`;
+      needs.push([{ read: READ, follow: FOLLOW, rotate: ROTATE, create: ROTATE }[use], arn]);
+      // A secret that does not exist yet has no suffix, and AWS does not say which form it then authorizes.
+      if (use === 'create' && !secret.secretFullArn)
+        needs.push([ROTATE, secret.secretArn], [CREATE, secret.secretArn], [CREATE, arn]);
+    }
+    return [
+      ...needs.map(([actions, arn]) => this.packer.add(scope, { actions }, arn)),
+      ...this.grantKey(scope, secret.encryptionKey, use === 'rotate' || use === 'create'),
+    ];
+  }
+
+  grantKey(scope: Construct, key: IKey | undefined, writes: boolean): IDependable[] {
+    if (!key || key.keyArn === this.options.key?.keyArn) return [];
+    return [
+      this.packer.add(scope, { actions: writes ? ENCRYPT : DECRYPT, conditions: viaSecretsManager(scope) }, key.keyArn),
+    ];
+  }
+
+  /** Instances are described under a grant that all databases share. */
+  grantDescribe(scope: Construct, rds: Rds): IDependable[] {
+    return rds.kind === 'cluster'
+      ? [this.packer.add(scope, { actions: ['rds:DescribeDBClusters'] }, rdsArn(scope, rds))]
+      : [];
+  }
+
+  /** A secret that RDS manages has no ARN until RDS makes it, and another after a restore. Its tag names its database. */
+  grantMaster(scope: Construct, rds: Rds, mode: 'follow' | 'manage'): IDependable[] {
+    const type = rds.kind === 'cluster' ? 'DBCluster' : 'DBInstance';
+    const tagged = { resource: secretArn(scope, 'rds!*'), key: `aws:rds:primary${type}Arn` };
+    const rights =
+      mode === 'follow'
+        ? [{ actions: FOLLOW, tagged }]
+        : [{ actions: [...FOLLOW, ...ASK_OWNER], tagged }, { actions: [`rds:Modify${type}`] }];
+    const policies = rights.map((right) => this.packer.add(scope, right, rdsArn(scope, rds)));
+    for (const policy of policies)
+      acknowledgeWildcard(policy, tagged.resource, 'Limited by a condition to the secrets of the declared databases.');
+    return policies;
+  }
+}

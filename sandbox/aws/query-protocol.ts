@@ -1,0 +1,24 @@
+/** The XML in which RDS answers. */
+import type { ServiceError } from './service.js';
+
+export function queryReply(action: string, output: unknown): string {
+  return element(`${action}Response`, { [`${action}Result`]: output });
+}
+
+export function queryError({ code, message }: ServiceError): string {
+  return element('ErrorResponse', { Error: { Type: 'Sender', Code: code, Message: message } });
+}
+
+/** A list's items are named after it, in the singular. */
+function element(name: string, value: unknown): string {
+  if (value === undefined) return '';
+  if (Array.isArray(value))
+    return `<${name}>${value.map((item) => element(name.slice(0, -1), item)).join('')}</${name}>`;
+  const content =
+    typeof value === 'object'
+      ? Object.entries(value ?? {})
+          .map(([key, inner]) => element(key, inner))
+          .join('')
+      : String(value as string).replace(/[&<>]/g, (char) => `&#${char.charCodeAt(0)};`);
+  return `<${name}>${content}</${name}>`;
+}

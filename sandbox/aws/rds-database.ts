@@ -1,0 +1,188 @@
+import { randomUUID } from 'node:crypto';
+import { MINUTE, SECOND } from '../../shared/schema/duration.js';
+import type { Time } from '../time.js';
+import type { EventBridge } from './eventbridge.js';
+import { rdsArn, rdsEvent } from './rds-event.js';
+import type { Secret } from './secret.js';
+import type { SecretsManager } from './secrets-manager.js';
+import { ServiceError } from './service.js';
+
+export interface RdsSetup {
+  readonly kind: 'cluster' | 'instance';
+  readonly id: string;
+  /** The real server behind it. */
+  readonly server: { host: string; port: number; setPassword(username: string, password: string): Promise<void> };
+  readonly masterUsername: string;
+  /** Whether RDS manages the master password in a secret of its own. */
+  readonly managed: boolean;
+  readonly dbname?: string;
+  readonly canPause?: boolean;
+  readonly createdAt?: number;
+}
+
+/** When Aurora's rotation starts, counted from the event that says that the first instance was created. */
+const ROTATION_STARTS = { before: -2 * MINUTE, during: -10 * SECOND, after: MINUTE };
+const CREATION_TAKES = 6 * MINUTE;
+/** The event can come before the instance is available. */
+const AVAILABLE_AFTER_EVENT = 20 * SECOND;
+
+/** One cluster or instance through its life. It really changes the master's password on the server. */
+export class RdsDatabase {
+  status = 'available';
+  secretStatus = 'active';
+  secret: Secret | undefined;
+  hasPendingPassword = false;
+  /** A cluster's instances, with their status. The first is the writer. */
+  readonly members = new Map<string, string>();
+  private readonly createdAt: number;
+
+  constructor(
+    readonly setup: RdsSetup,
+    private readonly resourceId: string,
+    private readonly around: { time: Time; events: EventBridge; secrets: SecretsManager },
+  ) {
+    this.createdAt = setup.createdAt ?? around.time.now();
+  }
+
+  async begin(): Promise<void> {
+    const { kind, id, managed } = this.setup;
+    if (managed) {
+      const password = await this.newPassword();
+      const secret = (this.secret = this.around.secrets.create(`rds!${this.resourceId}`, this.valueOf(password)));
+      const owner = kind === 'cluster' ? 'aws:rds:primaryDBClusterArn' : 'aws:rds:primaryDBInstanceArn';
+      secret.tags = { 'aws:secretsmanager:owningService': 'rds', [owner]: rdsArn(kind, id) };
+      secret.facts = { OwningService: 'rds', RotationEnabled: true, RotationRules: { AutomaticallyAfterDays: 7 } };
+      secret.rotate = (token) => this.rotate(token);
+    }
+    this.emit(kind === 'cluster' ? '0170' : '0005');
+  }
+
+  delete(): void {
+    if (this.secret) this.around.secrets.secrets.delete(this.secret.name);
+  }
+
+  /** The first one makes Aurora rotate a managed master secret, and turn its schedule back on. */
+  addInstance(id: string, rotation: keyof typeof ROTATION_STARTS = 'during'): void {
+    const { time } = this.around;
+    if (this.members.size === 0 && this.secret) {
+      time.after(CREATION_TAKES + ROTATION_STARTS[rotation], () => {
+        Object.assign(this.secret?.facts ?? {}, {
+          RotationEnabled: true,
+          RotationRules: { AutomaticallyAfterDays: 7 },
+        });
+        this.rotate();
+      });
+    }
+    this.members.set(id, 'creating');
+    time.after(CREATION_TAKES, () => this.emit('0005', 'instance', id));
+    time.after(CREATION_TAKES + AVAILABLE_AFTER_EVENT, () => this.members.set(id, 'available'));
+  }
+
+  /** The database has the new password for a while before the secret does, and the status is last. */
+  rotate(token: string = randomUUID()): void {
+    const { secret, around } = this;
+    if (!secret || secret.versions.has(token)) return;
+    if (this.secretStatus !== 'active') {
+      throw new ServiceError(
+        'InvalidRequestException',
+        "A previous rotation isn't complete. That rotation will be reattempted.",
+      );
+    }
+    this.secretStatus = 'rotating';
+    around.time.after(5 * SECOND, async () =>
+      secret.put(this.valueOf(await this.newPassword()), token, ['AWSPENDING']),
+    );
+    around.time.after(30 * SECOND, () => secret.move('AWSCURRENT', token, secret.get(undefined, undefined).id));
+    around.time.after(45 * SECOND, () => {
+      this.secretStatus = 'active';
+      this.emit('0016');
+    });
+  }
+
+  /** Takes effect later, and the status is slow to say so. */
+  setMasterPassword(password: string): void {
+    const { kind, server, masterUsername } = this.setup;
+    if (this.secret)
+      throw new ServiceError(
+        'InvalidParameterValue',
+        "You can't specify MasterUserPassword with ManageMasterUserPassword enabled.",
+      );
+    if (!/^[!-~]{8,41}$/.test(password) || /["'/@]/.test(password))
+      throw new ServiceError('InvalidParameterValue', 'The password is not valid.');
+    if (this.status !== 'available' || this.hasPendingPassword) {
+      throw new ServiceError(
+        kind === 'cluster' ? 'InvalidDBClusterStateFault' : 'InvalidDBInstanceState',
+        'It is not available.',
+      );
+    }
+    this.hasPendingPassword = true;
+    this.around.time.after(20 * SECOND, () => (this.status = 'resetting-master-credentials'));
+    this.around.time.after(70 * SECOND, async () => {
+      await server.setPassword(masterUsername, password);
+      Object.assign(this, { status: 'available', hasPendingPassword: false });
+      this.emit('0016');
+    });
+  }
+
+  emit(number: string, kind = this.setup.kind, id = this.setup.id): void {
+    const event = rdsEvent(number, kind, id, this.around.time.now());
+    this.around.events.emit(event.source, event['detail-type'], event.resources, event.detail);
+  }
+
+  describeCluster() {
+    const { id, server, dbname, canPause } = this.setup;
+    return {
+      ...this.describeMaster(),
+      DBClusterIdentifier: id,
+      DBClusterArn: rdsArn('cluster', id),
+      DbClusterResourceId: this.resourceId,
+      ClusterCreateTime: new Date(this.createdAt).toISOString(),
+      Status: this.status,
+      Endpoint: server.host,
+      Port: server.port,
+      DatabaseName: dbname,
+      DBClusterMembers: [...this.members.keys()].map((member, index) => ({
+        DBInstanceIdentifier: member,
+        IsClusterWriter: index === 0,
+      })),
+      ServerlessV2ScalingConfiguration: canPause
+        ? { MinCapacity: 0, MaxCapacity: 4, SecondsUntilAutoPause: 300 }
+        : undefined,
+    };
+  }
+
+  describeInstances() {
+    const { kind, id, server, dbname, canPause } = this.setup;
+    return (kind === 'cluster' ? [...this.members] : [[id, this.status] as const]).map(([name, status]) => ({
+      ...(kind === 'instance' && this.describeMaster()),
+      DBInstanceIdentifier: name,
+      DBInstanceArn: rdsArn('instance', name),
+      DBClusterIdentifier: kind === 'cluster' ? id : undefined,
+      DbiResourceId: kind === 'cluster' ? `db-${name}` : this.resourceId,
+      DBInstanceClass: canPause ? 'db.serverless' : 'db.t4g.medium',
+      DBInstanceStatus: status,
+      InstanceCreateTime: new Date(this.createdAt).toISOString(),
+      DBName: dbname,
+      Endpoint: status === 'creating' ? undefined : { Address: server.host, Port: server.port },
+    }));
+  }
+
+  private describeMaster() {
+    return {
+      MasterUsername: this.setup.masterUsername,
+      MasterUserSecret: this.secret && { SecretArn: this.secret.arn, SecretStatus: this.secretStatus },
+      PendingModifiedValues: this.hasPendingPassword ? { MasterUserPassword: '****' } : undefined,
+    };
+  }
+
+  /** 28 characters, with punctuation. */
+  private async newPassword(): Promise<string> {
+    const password = `${randomUUID().slice(0, 23)}#?:%[`;
+    await this.setup.server.setPassword(this.setup.masterUsername, password);
+    return password;
+  }
+
+  private valueOf(password: string): string {
+    return JSON.stringify({ username: this.setup.masterUsername, password });
+  }
+}

@@ -1,0 +1,35 @@
+import { parseFields, textOf } from '../shared/core/secret-value.js';
+import { ConfigError } from '../shared/schema/config-file.js';
+import type { Config } from '../shared/schema/config.js';
+import { ENGINE_DEFAULTS, findEngine } from '../shared/schema/engine.js';
+import type { Cloud } from './cloud.js';
+
+/** Puts a settled RDS database in front of each `rds:` in a config, at the place that its master's secret names. */
+export async function standUpRds({ rds, secrets }: Cloud, { databases }: Config): Promise<void> {
+  for (const [key, declared] of Object.entries(databases)) {
+    const id = declared.rds?.cluster ?? declared.rds?.instance;
+    const found = findEngine(declared.engine);
+    if (id === undefined || 'problem' in found) continue;
+    const value = parseFields(
+      secrets.find(declared.master?.secret ?? declared.admin?.secret)?.get(undefined, undefined).text ?? '',
+    );
+    const [host, masterUsername] = [textOf(value?.host), textOf(value?.username)];
+    if (!host || !masterUsername) {
+      throw new ConfigError(
+        `${key}: to play RDS, the sandbox needs "host" and "username" in the master's or the admin's secret, in --secrets.`,
+      );
+    }
+    const port = Number(textOf(value?.port) ?? declared.port ?? ENGINE_DEFAULTS[found.engine].port);
+    const setPassword = () =>
+      Promise.resolve(console.error(`${key}: the sandbox cannot reset the master of a server that it did not start.`));
+    const kind = declared.rds?.cluster === undefined ? 'instance' : 'cluster';
+    const database = await rds.create({
+      kind,
+      id: id.toLowerCase(),
+      server: { host, port, setPassword },
+      masterUsername,
+      managed: false,
+    });
+    if (kind === 'cluster') database.members.set(`${id.toLowerCase()}-1`, 'available');
+  }
+}

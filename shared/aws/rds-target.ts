@@ -1,0 +1,105 @@
+/** A target on an RDS database: RDS says where it is, who its master is, and what state both are in. */
+import type { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { waitingFor } from '../core/await-server.js';
+import type { AcceptingChange, Target } from '../core/ports.js';
+import { serverKey, type Definition, type RdsReference } from '../schema/definition.js';
+import { MINUTE, SECOND } from '../schema/duration.js';
+import { ENGINE_DEFAULTS } from '../schema/engine.js';
+import { hasCode, KeyturnError } from '../schema/errors.js';
+import { describeDatabase, setMasterPassword, type RdsDatabase, type RdsOptions } from './rds-database.js';
+import { secretOwner } from './secret-owner.js';
+
+export interface RdsTargetOptions extends RdsOptions {
+  /** The engine's own target, for a definition that says where the database is. */
+  readonly open: (located: Definition) => Promise<Target>;
+  readonly secretsManager: SecretsManagerClient;
+}
+
+/** RDS allows few calls a second, and a fleet's users ask together. A master always asks anew. */
+const SHARE_FOR = 5 * SECOND;
+/** Resuming takes 15 seconds, or 30 and more after a long pause. A try that times out has still started it. */
+const WAKE_SECONDS = 20;
+const PASSWORD_LAG = 5 * MINUTE;
+
+const recent = new Map<string, { database: RdsDatabase; until: number }>();
+
+export async function rdsTarget(definition: Definition, rds: RdsReference, options: RdsTargetOptions): Promise<Target> {
+  const { master } = definition;
+  const shared = master ? undefined : recent.get(serverKey(rds));
+  const database = shared && shared.until > Date.now() ? shared.database : await look(rds, options);
+  const { resourceId, createdAt, canPause, busyWith, masterSecret } = database;
+  const target = await options.open(locate(definition, rds, database));
+  const explained = <Result>(attempt: Promise<Result>) =>
+    attempt.catch((error: unknown) => explain(error, rds, options));
+  const isManaged = master !== undefined && masterSecret !== undefined;
+  return {
+    ...target,
+    login: (password) => explained(target.login(password)),
+    explainRefusal: () => explained(target.explainRefusal()),
+    open: (password) => explained(target.open(password)),
+    server: { incarnation: resourceId, createdAt, canPause, busyWith, fault: master && impairment(rds, database) },
+    secret: master && (masterSecret?.arn ?? rds.masterSecret),
+    owner: isManaged ? secretOwner(options.secretsManager, masterSecret.arn, options) : undefined,
+    rescue: master?.mode === 'manage' && !isManaged ? throughRds(rds, options) : undefined,
+  };
+}
+
+/** Throws unless there is something to connect to. */
+async function look(rds: RdsReference, options: RdsOptions): Promise<RdsDatabase> {
+  recent.delete(serverKey(rds));
+  const database = await describeDatabase(rds, options);
+  if (/^(stopped|stopping|starting)$/.test(database.status)) {
+    throw new KeyturnError(
+      'database-stopped',
+      `The ${rds.kind} ${rds.id} is ${database.status}. Keyturn goes on once it runs.`,
+    );
+  }
+  if (!database.endpoint) throw waitingFor(`the ${rds.kind} ${rds.id} to have a writer`);
+  recent.set(serverKey(rds), { database, until: Date.now() + SHARE_FOR });
+  return database;
+}
+
+function locate(definition: Definition, rds: RdsReference, database: RdsDatabase): Definition {
+  const declared = definition.database;
+  const mastersSecret = rds.masterIsAdmin ? (database.masterSecret?.arn ?? rds.masterSecret) : undefined;
+  const located = {
+    ...declared,
+    ...database.endpoint,
+    dbname: declared.dbname ?? database.dbname ?? ENGINE_DEFAULTS[declared.engine].dbname,
+    adminSecret: definition.master ? undefined : (declared.adminSecret ?? mastersSecret),
+    connectSeconds: database.canPause ? WAKE_SECONDS : undefined,
+  };
+  return {
+    ...definition,
+    username: definition.master ? database.masterUsername : definition.username,
+    database: located,
+  };
+}
+
+/** A database that does not answer may have been stopped a moment ago, be restarting, or be asleep. */
+async function explain(error: unknown, rds: RdsReference, options: RdsOptions): Promise<never> {
+  if (!hasCode(error, 'database-unreachable')) throw error;
+  const { canPause, busyWith } = await look(rds, options);
+  if (busyWith) throw waitingFor(`${busyWith} (${error.message})`);
+  throw canPause
+    ? new KeyturnError('database-waking', `${error.message} It may also be resuming from a pause.`)
+    : error;
+}
+
+function impairment({ kind, id }: RdsReference, { masterSecret }: RdsDatabase): KeyturnError | undefined {
+  if (masterSecret?.status !== 'impaired') return undefined;
+  return new KeyturnError(
+    'master-impaired',
+    `RDS says that the master secret of the ${kind} ${id} is impaired: it works, and cannot be rotated. Give RDS ` +
+      'back its access to the secret and its KMS key, or turn password management off and on again.',
+  );
+}
+
+function throughRds(rds: RdsReference, options: RdsOptions): AcceptingChange {
+  return {
+    kind: 'accepts',
+    lag: PASSWORD_LAG,
+    apply: (password) => setMasterPassword(rds, password, options),
+    close: () => Promise.resolve(),
+  };
+}

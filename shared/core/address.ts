@@ -1,0 +1,18 @@
+import type { Definition } from '../schema/definition.js';
+import { KeyturnError } from '../schema/errors.js';
+import type { Target } from './ports.js';
+import type { Run } from './run.js';
+
+/** The full address of a credential's secret, made ready for writing unless the secret is someone else's to write. */
+export function addressOf({ ports: { store } }: Run, definition: Definition, target: Target): Promise<string> {
+  const secret = target.secret ?? definition.secret;
+  if (secret === undefined) {
+    throw new KeyturnError(
+      'secret-missing',
+      `RDS does not manage the password of ${definition.id}. Declare the secret that holds it as the master's or the ` +
+        "admin's, or set the master's mode to ignore.",
+    );
+  }
+  if (target.owner ?? definition.master?.mode === 'follow') return store.locate(secret);
+  return store.prepare(secret, { create: definition.create });
+}
