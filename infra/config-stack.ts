@@ -16,6 +16,7 @@ import { Misuse } from './misuse.js';
 import { RotationTiming } from './rotation-timing.js';
 import { Rotator, type RotatorProps } from './rotator.js';
 import { secretArn } from './arns.js';
+import { Strategy } from './strategy.js';
 import { Tls } from './tls.js';
 
 /** Three resources each, beside the service's own, within CloudFormation's 500. */
@@ -98,12 +99,14 @@ export class ConfigStack extends Stack {
     tls,
     admin,
     master,
+    consumers,
     securityGroupIds,
   }: DatabaseConfig): DatabaseSource {
     const options = {
       engine,
       port,
       dbname,
+      consumers,
       tls: tls === 'disable' ? Tls.disable() : Tls.verifyFull(typeof tls === 'object' ? tls : {}),
       adminSecret: admin && this.secret(admin.secret, admin.kmsKeyArn),
       securityGroups: securityGroupIds?.map((id) => this.group(id)),
@@ -118,12 +121,14 @@ export class ConfigStack extends Stack {
 
   private addUser(database: Database, key: string, user: UserConfig): void {
     const { username, create, onDrift, password, rotateWhenChanged, checkEvery } = user;
+    const retireAfter = durationOf(user.retireAfter);
     const credential = database.addUser(key, {
       username,
       create,
       onDrift,
       password,
       rotateWhenChanged,
+      strategy: user.strategy === 'overlap' ? Strategy.overlap({ retireAfter }) : Strategy.inPlace({ retireAfter }),
       secret: user.secret === undefined ? undefined : this.secret(user.secret, user.kmsKeyArn),
       schedule: timingOf(user),
       checkEvery: intervalOf(checkEvery),

@@ -1,6 +1,8 @@
 import { Annotations, RemovalPolicy, Token, type Duration } from 'aws-cdk-lib';
+import { Secret as EcsSecret } from 'aws-cdk-lib/aws-ecs';
 import { Secret, type CfnSecret, type ISecret } from 'aws-cdk-lib/aws-secretsmanager';
 import type { Construct } from 'constructs';
+import * as z from 'zod';
 import type { Definition } from '../shared/schema/definition.js';
 import { HOUR } from '../shared/schema/duration.js';
 import * as field from '../shared/schema/fields.js';
@@ -8,9 +10,11 @@ import * as names from '../shared/schema/names.js';
 import { DEFAULT_SCHEDULE, nextDue, type Schedule } from '../shared/schema/schedule.js';
 import { acknowledge } from './acknowledge.js';
 import { secretId } from './arns.js';
+import { warnIfInPlace } from './consumer-refresh.js';
 import type { Database } from './database.js';
 import { DeclaredCredential } from './declared-credential.js';
 import { checkProp, Misuse } from './misuse.js';
+import { refuseProxy } from './proxy-check.js';
 import { RotationTiming } from './rotation-timing.js';
 import { Strategy } from './strategy.js';
 
@@ -65,6 +69,7 @@ export interface CredentialProps extends CredentialOptions {
 /** One database user and its secret. It may be in any stack. Removing it keeps both. */
 export class Credential extends DeclaredCredential {
   readonly secret: ISecret;
+  readonly strategy: Strategy;
 
   constructor(scope: Construct, id: string, props: CredentialProps) {
     const { database, key = id } = props;
@@ -73,6 +78,7 @@ export class Credential extends DeclaredCredential {
     if (key === names.MASTER_KEY)
       throw new Misuse(this, `the key "${key}" is reserved; use another, and set username.`);
 
+    this.strategy = props.strategy ?? Strategy.inPlace();
     const real = props.secret ?? this.newSecret();
     const definition = this.define(props, key, real);
     const rights = props.secret
@@ -80,6 +86,27 @@ export class Credential extends DeclaredCredential {
       : [];
     const encryptionKey = real.encryptionKey ?? database.rotator.encryptionKey;
     this.secret = this.declare(definition, { real, encryptionKey, after: [...rights, ...database._settled] });
+    if (definition.strategy === 'overlap') refuseProxy(this, [this.secret, real], definition.database.consumers?.host);
+  }
+
+  /**
+   * For a container's `secrets`: a variable for each key of the secret. Tasks read these only as they start, so add a
+   * `ConsumerRefresh`. The user name belongs among them, because `overlap` changes it on PostgreSQL.
+   */
+  ecsSecrets(
+    variables: Readonly<Record<string, string>> = { DB_USERNAME: 'username', DB_PASSWORD: 'password' },
+  ): Record<string, EcsSecret> {
+    const keys = Object.values(variables);
+    if (keys.includes('password') && !keys.includes('username')) {
+      throw new Misuse(
+        this,
+        "ecsSecrets has the password without the user name, which can change with it; add a variable for 'username'.",
+      );
+    }
+    warnIfInPlace(this, this);
+    return Object.fromEntries(
+      Object.entries(variables).map(([name, key]) => [name, EcsSecret.fromSecretsManager(this.secret, key)]),
+    );
   }
 
   /** Empty and unnamed, so that no deploy ever writes a password or collides with a retained secret. */
@@ -97,7 +124,8 @@ export class Credential extends DeclaredCredential {
 
   private define(props: CredentialProps, key: string, real: ISecret): Definition {
     const { username = key, create = false, rotateWhenChanged } = props;
-    const { onDrift = create ? 'repair' : 'report', strategy = Strategy.inPlace() } = props;
+    const { onDrift = create ? 'repair' : 'report' } = props;
+    const { strategy } = this;
     const { schedule } = props.schedule ?? RotationTiming.expression(DEFAULT_SCHEDULE);
     const secret = secretId(this, real);
     const definition: Definition = {
@@ -107,6 +135,7 @@ export class Credential extends DeclaredCredential {
       create,
       secret,
       strategy: strategy.name,
+      retireAfterSeconds: strategy.retireAfter?.toSeconds(),
       schedule,
       ...this.checking(props.checkEvery),
       onDrift,
@@ -121,9 +150,12 @@ export class Credential extends DeclaredCredential {
     checkProp(this, 'username', username, field.sqlName);
     checkProp(this, 'password.length', rest.passwordLength, field.passwordLength);
     checkProp(this, 'onDrift', onDrift, field.onDrift);
+    checkProp(this, 'retireAfter, in seconds,', rest.retireAfterSeconds, field.retireAfterSeconds);
+    if (database.engine === 'mysql')
+      checkProp(this, 'username', username, z.string().max(32, 'must have at most 32 characters on MySQL'));
     const hasAdmin = database.adminSecret !== undefined || database.rds?.masterIsAdmin;
-    if (!hasAdmin && (create || onDrift === 'repair')) {
-      const need = create ? 'create' : "onDrift: 'repair'";
+    if (!hasAdmin && (create || onDrift === 'repair' || rest.strategy === 'overlap')) {
+      const need = create ? 'create' : onDrift === 'repair' ? "onDrift: 'repair'" : 'Strategy.overlap()';
       throw new Misuse(this, `${need} needs an admin other than this user; give the database's source an adminSecret.`);
     }
     if (!hasAdmin && this.node.tryFindChild('Secret')) {

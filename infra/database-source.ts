@@ -5,7 +5,7 @@ import type { IDatabaseCluster, IDatabaseInstance } from 'aws-cdk-lib/aws-rds';
 import type { ISecret } from 'aws-cdk-lib/aws-secretsmanager';
 import type { IDependable } from 'constructs';
 import type { Definition, RdsReference } from '../shared/schema/definition.js';
-import { ENGINE_DEFAULTS, findEngine, type SupportedEngine } from '../shared/schema/engine.js';
+import { ENGINE_DEFAULTS, findEngine, isRdsProxy, type Engine } from '../shared/schema/engine.js';
 import * as field from '../shared/schema/fields.js';
 import { checkProp, Misuse } from './misuse.js';
 import { withDefaultsOf } from './rds-construct.js';
@@ -14,7 +14,7 @@ import { Tls } from './tls.js';
 export interface SourceOptions {
   /**
    * The database to log in to.
-   * @default - the one that RDS created, else `postgres`
+   * @default - the one that RDS created; else `postgres` for PostgreSQL, and none for MySQL
    */
   readonly dbname?: string;
   /**
@@ -22,6 +22,11 @@ export interface SourceOptions {
    * @default - the master, on RDS; otherwise each user changes its own password, and cannot be created or reset
    */
   readonly adminSecret?: ISecret;
+  /**
+   * What the secrets name, where consumers use a reader or a proxy. Passwords are changed and verified on the writer.
+   * @default - the writer
+   */
+  readonly consumers?: { readonly host: string; readonly port?: number };
   /** @default Tls.verifyFull() */
   readonly tls?: Tls;
   /**
@@ -37,7 +42,7 @@ export interface SourceOptions {
 }
 
 export interface EndpointOptions extends SourceOptions {
-  /** `postgres`, or one of its RDS and common spellings. */
+  /** `postgres`, `mysql` or `mariadb`, or one of their RDS and common spellings. */
   readonly engine: string;
   /** The writer itself, not a reader or a proxy. */
   readonly host: string;
@@ -72,6 +77,11 @@ export class DatabaseSource {
     const engine = engineOf(options.engine);
     const { host, port = ENGINE_DEFAULTS[engine].port, dbname = ENGINE_DEFAULTS[engine].dbname } = options;
     checkProp(undefined, 'host', host, field.host);
+    if (isRdsProxy(host))
+      throw new Misuse(
+        undefined,
+        'host is an RDS Proxy, which cannot verify a new password; give the writer, and the proxy as consumers.host.',
+      );
     return new DatabaseSource({ engine, host, port, dbname }, undefined, { ...options, port });
   }
 
@@ -113,11 +123,13 @@ export class DatabaseSource {
     checkProp(undefined, 'port', options.port, field.port);
     checkProp(undefined, 'dbname', place.dbname, field.sqlName);
     checkProp(undefined, 'the identifier', rds?.id, field.rdsId);
-    this.place = { ...place, tls: (options.tls ?? Tls.verifyFull()).settings };
+    checkProp(undefined, 'consumers.host', options.consumers?.host, field.host);
+    checkProp(undefined, 'consumers.port', options.consumers?.port, field.port);
+    this.place = { ...place, consumers: options.consumers, tls: (options.tls ?? Tls.verifyFull()).settings };
   }
 }
 
-function engineOf(spelling: string | undefined): SupportedEngine {
+function engineOf(spelling: string | undefined): Engine {
   if (spelling === undefined || Token.isUnresolved(spelling)) {
     throw new Misuse(undefined, 'The engine must be known at synth; set engine, as in "postgres".');
   }

@@ -4,12 +4,14 @@ export { DatabaseSource, type EndpointOptions, type RdsOptions, type SourceOptio
 export { Credential, type CredentialOptions, type CredentialProps } from './credential.js';
 export type { Master, MasterOptions } from './master.js';
 export { RotationTiming, type CronTimingOptions } from './rotation-timing.js';
-export { Strategy } from './strategy.js';
+export { ConsumerRefresh, type ConsumerRefreshProps } from './consumer-refresh.js';
+export { Strategy, type StrategyOptions } from './strategy.js';
 export { Tls, type VerifyOptions } from './tls.js';
 export { EventPatterns, type EventFilter, type SubscriptionOptions } from './subscription.js';
 export type { FailureCode } from '../shared/schema/errors.js';
 export type {
   CredentialChangedDetail,
+  CredentialRetiredDetail,
   DriftDetectedDetail,
   KeyturnEvent,
   Reason,

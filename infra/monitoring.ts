@@ -44,7 +44,7 @@ export class Monitoring extends Construct {
       failed: alarm(
         'RotationFailed',
         metric(METRIC.failed),
-        "A rotation or a check failed. The event and the worker's log say why.",
+        "A rotation, a check or a consumer's rollout failed. The event and the worker's log say why.",
       ),
       overdue: alarm(
         'RotationOverdue',
@@ -68,7 +68,13 @@ export class Monitoring extends Construct {
       widgets: [
         [new cloudwatch.AlarmStatusWidget({ alarms: Object.values(this.alarms), width: 24, height: 2 })],
         [
-          graph('Changes, drift and failures', metric(METRIC.changed), metric(METRIC.drift), metric(METRIC.failed)),
+          graph(
+            'Changes, drift and failures',
+            metric(METRIC.changed),
+            metric(METRIC.retired),
+            metric(METRIC.drift),
+            metric(METRIC.failed),
+          ),
           graph('Overdue credentials', overdue),
           graph('Job duration (ms)', metric(METRIC.duration, 'p50'), metric(METRIC.duration, 'p99')),
         ],

@@ -48,7 +48,7 @@ export class Network extends Construct {
     else if (createEndpoints === undefined && selected.subnets.some((subnet) => vpc.isolatedSubnets.includes(subnet))) {
       Annotations.of(scope).addWarningV2(
         'keyturn:isolatedSubnets',
-        `The worker's subnets are isolated, so it needs VPC endpoints for DynamoDB, ${Object.keys(INTERFACE_ENDPOINTS).join(', ')}, and RDS for a database that RDS locates. ` +
+        `The worker's subnets are isolated, so it needs VPC endpoints for DynamoDB, ${Object.keys(INTERFACE_ENDPOINTS).join(', ')}, RDS for a database that RDS locates, and ECS for a ConsumerRefresh. ` +
           'Set createEndpoints: true to add them, or false if they exist.',
       );
     }
@@ -87,7 +87,7 @@ export class Network extends Construct {
   /** Adds an interface endpoint, if this network is to have them. */
   reach(id: string, service: ec2.InterfaceVpcEndpointAwsService): void {
     const { vpc, subnets, endpointGroup } = this;
-    if (!endpointGroup) return;
+    if (!endpointGroup || this.node.tryFindChild(id)) return;
     new ec2.InterfaceVpcEndpoint(this, id, { vpc, service, subnets, securityGroups: [endpointGroup], open: false });
   }
 

@@ -29,7 +29,7 @@ interface Bin {
 
 /** Packs grants to one role into policies in the stacks that ask for them, within IAM's limits. */
 export class PolicyPacker {
-  private readonly bins = new Map<Stack, Bin[]>();
+  private readonly bins = new Map<string, Bin[]>();
   private readonly granted = new Map<string, Bin['policy']>();
   private inlineSize = 0;
   private managedCount = 0;
@@ -41,8 +41,11 @@ export class PolicyPacker {
     this.inlineSize += lengthOf(arn);
   }
 
-  /** Grants in the stack of `scope`, since the role's stack must not refer to it. Returns the policy to wait for. */
-  add(scope: Construct, right: Right, arn: string): Bin['policy'] {
+  /**
+   * Grants in the stack of `scope`, since the role's stack must not refer to it. Returns the policy to wait for.
+   * Groups share no policy: credentials wait for theirs, which must not name what waits for a credential.
+   */
+  add(scope: Construct, right: Right, arn: string, group: 'Access' | 'Consumers' = 'Access'): Bin['policy'] {
     const stack = Stack.of(scope);
     const kind = JSON.stringify(right);
     const id = [stack.node.addr, kind, arn].join(' ');
@@ -54,7 +57,7 @@ export class PolicyPacker {
       bin.policy instanceof iam.Policy
         ? this.inlineSize + cost(bin) <= INLINE_BUDGET
         : bin.size + cost(bin) <= MANAGED_POLICY_SIZE;
-    const bin = this.bins.get(stack)?.find(fits) ?? this.openBin(scope, cost());
+    const bin = this.bins.get(group + stack.node.addr)?.find(fits) ?? this.openBin(scope, group, cost());
     if (bin.policy instanceof iam.Policy) this.inlineSize += cost(bin);
     bin.size += cost(bin);
 
@@ -65,15 +68,16 @@ export class PolicyPacker {
     return bin.policy;
   }
 
-  private openBin(scope: Construct, need: number): Bin {
+  private openBin(scope: Construct, group: string, need: number): Bin {
     const stack = Stack.of(scope);
-    const bins = this.bins.get(stack) ?? [];
-    const id = `${Names.uniqueId(this.role)}Access`;
+    const name = group + stack.node.addr;
+    const bins = this.bins.get(name) ?? [];
+    const id = Names.uniqueId(this.role) + group;
     const roles = [this.role];
     let policy: Bin['policy'];
     if (bins.length === 0 && this.inlineSize + POLICY_OVERHEAD + need <= INLINE_BUDGET) {
       // The default name comes from the logical id, which two stacks share: one would overwrite the other's policy.
-      policy = new iam.Policy(stack, id, { roles, policyName: `Access${stack.node.addr}` });
+      policy = new iam.Policy(stack, id, { roles, policyName: name });
       this.inlineSize += POLICY_OVERHEAD;
     } else if (this.managedCount++ < MANAGED_POLICIES) {
       policy = new iam.ManagedPolicy(stack, `${id}Managed${bins.length}`, { roles });
@@ -85,7 +89,7 @@ export class PolicyPacker {
       );
     }
     const bin: Bin = { policy, adders: new Map(), size: POLICY_OVERHEAD };
-    this.bins.set(stack, [...bins, bin]);
+    this.bins.set(name, [...bins, bin]);
     return bin;
   }
 }

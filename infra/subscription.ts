@@ -24,6 +24,10 @@ export class EventPatterns {
     return patternOf(DETAIL_TYPE.changed, filter);
   }
 
+  static retired(filter: EventFilter = {}): EventPattern {
+    return patternOf(DETAIL_TYPE.retired, filter);
+  }
+
   static failed(filter: EventFilter = {}): EventPattern {
     return patternOf(DETAIL_TYPE.failed, filter);
   }
@@ -50,6 +54,11 @@ export abstract class EventSource extends Construct {
   /** A new version is current, and has logged in. */
   onChanged(id: string, options: SubscriptionOptions = {}): Rule {
     return this.subscribe(id, DETAIL_TYPE.changed, options);
+  }
+
+  /** An old credential's grace period is over, and it no longer logs in. */
+  onRetired(id: string, options: SubscriptionOptions = {}): Rule {
+    return this.subscribe(id, DETAIL_TYPE.retired, options);
   }
 
   onFailed(id: string, options: SubscriptionOptions = {}): Rule {

@@ -63,6 +63,10 @@ export class WorkerAccess {
     ];
   }
 
+  grantRefresh(scope: Construct, serviceArn: string): IDependable {
+    return this.packer.add(scope, { actions: ['ecs:DescribeServices', 'ecs:UpdateService'] }, serviceArn, 'Consumers');
+  }
+
   /** Instances are described under a grant that all databases share. */
   grantDescribe(scope: Construct, rds: Rds): IDependable[] {
     return rds.kind === 'cluster'

@@ -1,6 +1,7 @@
 import type { Target } from '@aws-sdk/client-eventbridge';
 import { messageOf } from '../shared/schema/errors.js';
 import type { DynamoDb } from './aws/dynamodb.js';
+import { Ecs } from './aws/ecs.js';
 import { EventBridge, type BusEvent, type Rule } from './aws/eventbridge.js';
 import { Gateway } from './aws/gateway.js';
 import { Iam, type PolicyEvaluator } from './aws/iam.js';
@@ -18,6 +19,7 @@ export class Cloud {
   readonly events: EventBridge;
   readonly secrets: SecretsManager;
   readonly rds: Rds;
+  readonly ecs: Ecs;
   readonly lambda: Lambda;
   readonly scheduler: Scheduler;
   readonly gateway: Gateway;
@@ -33,6 +35,7 @@ export class Cloud {
     this.events = new EventBridge(time, (rule, target, event) => this.logged(this.toRuleTarget(rule, target, event)));
     this.secrets = new SecretsManager(time, this.events);
     this.rds = new Rds({ time, events: this.events, secrets: this.secrets });
+    this.ecs = new Ecs(time, this.secrets);
     this.scheduler = new Scheduler(time, (target) => this.logged(this.toScheduleTarget(target)));
     this.lambda = new Lambda(host, (arn, body) => this.sqs.queues.get(arn.split(':').at(-1) ?? '')?.send(body));
     const services = {
@@ -41,6 +44,7 @@ export class Cloud {
       events: this.events,
       sqs: this.sqs,
       rds: this.rds,
+      ecs: this.ecs,
     };
     this.gateway = new Gateway(services, this.iam, (key) =>
       this.lambda.instances.find(({ accessKeyId }) => accessKeyId === key),

@@ -16,9 +16,13 @@ const COMMON = {
   write: false,
 };
 
-/** Builds the handlers, SDK included, and the package's entry point into dist/. */
+/** Builds the handlers, SDK included, and the package's entry points into dist/. */
 export async function bundle() {
-  const builds = await Promise.all([...readdirSync(join(ROOT, 'functions')).map(handler), constructs()]);
+  const builds = await Promise.all([
+    ...readdirSync(join(ROOT, 'functions')).map(handler),
+    entryPoint('infra', 'index'),
+    entryPoint('client', 'client'),
+  ]);
   const files = new Map(builds.flatMap(({ outputFiles }) => outputFiles.map(({ path, text }) => [path, text])));
   // Apps made by `cdk init` are CommonJS.
   files.set(join(DIST, 'package.json'), '{ "type": "commonjs" }\n');
@@ -48,15 +52,22 @@ function handler(name) {
   });
 }
 
-function constructs() {
+/**
+ * @param {string} folder
+ * @param {string} name
+ */
+function entryPoint(folder, name) {
   return build({
     ...COMMON,
-    entryPoints: ['infra/index.ts'],
-    outfile: 'dist/index.js',
+    entryPoints: [`${folder}/index.ts`],
+    outfile: `dist/${name}.js`,
     format: 'cjs',
     packages: 'external',
-    define: { 'import.meta.url': 'moduleUrl' },
-    banner: { js: "'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;" },
+    // The constructs find the handlers from here. The client must not, since applications bundle it.
+    ...(folder === 'infra' && {
+      define: { 'import.meta.url': 'moduleUrl' },
+      banner: { js: "'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;" },
+    }),
   });
 }
 

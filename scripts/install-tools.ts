@@ -1,8 +1,12 @@
 /** Installs the programs that the optional test suites need. `npm test` skips a suite without its program; CI fails. */
-import { CONDA_TOOLS, installTool, type Tool } from '../sandbox/programs/programs.js';
+import { CONDA_TOOLS, installMariaDb, installTool, type Tool } from '../sandbox/programs/programs.js';
 
 for (const tool of Object.keys(CONDA_TOOLS) as Tool[]) {
   if (installTool(tool)) continue;
   console.error(`Could not install ${tool}. It comes from conda-forge, and needs micromamba on the PATH.`);
+  process.exitCode = 1;
+}
+if (!installMariaDb()) {
+  console.error("Could not install MariaDB. It comes from the system's package manager.");
   process.exitCode = 1;
 }

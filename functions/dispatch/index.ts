@@ -82,8 +82,8 @@ async function sweep(table: Table): Promise<Job[]> {
 async function request(eventId: string, detail: Record<string, unknown>, abortSignal?: AbortSignal): Promise<Job[]> {
   const parsed = rotationRequestedSchema.safeParse(detail);
   if (parsed.success) {
-    const { credential, action = 'rotate' } = parsed.data;
-    return [{ cause: 'request', credential, action, requestId: parsed.data.requestId ?? eventId }];
+    const { action = 'rotate', ...rest } = parsed.data;
+    return [{ ...rest, cause: 'request', action, requestId: rest.requestId ?? eventId }];
   }
   const error = new KeyturnError(
     'request-invalid',

@@ -17,7 +17,9 @@ import { SECOND } from '../../shared/schema/duration.js';
 import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
 import { describeIssues } from '../../shared/schema/fields.js';
 import { credentialId, type Job } from '../../shared/schema/job.js';
-import { reply, type Answer, type ReplyAddress } from './reply.js';
+import { CONSUMER_RESOURCE_TYPE } from '../../shared/schema/names.js';
+import { takeConsumer } from './consumer.js';
+import { ownerOf, reply, type Answer, type ReplyAddress } from './reply.js';
 import { verdict, type Waiting } from './verdict.js';
 
 type Request = CloudFormationCustomResourceEvent<{ Definition?: { id?: unknown } }>;
@@ -42,11 +44,13 @@ export const handler = lambdaHandler(async (event: Request | SQSEvent, { deadlin
 
 async function take(request: Request, table: Table): Promise<undefined> {
   const { ResponseURL, RequestId, StackId, LogicalResourceId, RequestType } = request;
+  if (request.ResourceType === CONSUMER_RESOURCE_TYPE)
+    return takeConsumer(request, table, new Queue<Job>(sqs, jobQueueUrl, table));
   const known = 'PhysicalResourceId' in request ? request.PhysicalResourceId : LogicalResourceId;
   const id =
     RequestType === 'Delete' ? known : credentialId.catch(known).parse(request.ResourceProperties.Definition?.id);
   const address = { ResponseURL, RequestId, StackId, LogicalResourceId, PhysicalResourceId: id };
-  const owner = `${StackId.split('/')[1]}/${LogicalResourceId}`;
+  const owner = ownerOf(request);
   logger.info('Deploying', { credential: id, requestType: RequestType, owner });
 
   let answer: Answer | undefined;

@@ -42,3 +42,8 @@ function shorten(text: string): string {
   while (Buffer.byteLength(JSON.stringify(short)) > MOST_REASON_BYTES) short = short.slice(0, -50);
   return short;
 }
+
+/** `<stack name>/<logical id>`, which outlasts a stack's id. */
+export function ownerOf({ StackId, LogicalResourceId }: Pick<ReplyAddress, 'StackId' | 'LogicalResourceId'>): string {
+  return `${StackId.split('/')[1]}/${LogicalResourceId}`;
+}

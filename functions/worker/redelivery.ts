@@ -11,7 +11,6 @@ const MOST_SHORT_WAITS = 8;
 export function redelivery(job: Job, outcome: Outcome, receives: number, now: number): number | undefined {
   if (outcome.kind === 'busy') return job.cause === 'sweep' ? undefined : secondsUntilRetry(receives);
   if (outcome.kind === 'unknown' || outcome.wakeAt === undefined || receives >= MOST_SHORT_WAITS) return undefined;
-  if (!outcome.failures.some((failure) => failure.retryAt !== undefined) && outcome.wakeAt > now) return undefined;
   const seconds = Math.max(1, (outcome.wakeAt - now) / SECOND);
   return seconds <= SHORT_WAIT_SECONDS ? seconds : undefined;
 }

@@ -32,6 +32,7 @@ const adminCache: AdminCache = new Map();
 
 export function portsFor({ abortSignal }: Invocation): Ports {
   const store = new SecretsManagerStore(secretsManager, { deployment, pace, kmsKeyArn, abortSignal });
+  const ecs = async () => (await import('../../shared/aws/ecs-consumers.js')).ecsConsumers({ abortSignal });
   return {
     deployment,
     store,
@@ -43,6 +44,10 @@ export function portsFor({ abortSignal }: Invocation): Ports {
       if (!rds) return open(definition);
       const { rdsTarget } = await import('../../shared/aws/rds-target.js');
       return rdsTarget(definition, rds, { open, secretsManager, abortSignal });
+    },
+    consumers: {
+      progress: async (...question) => (await ecs()).progress(...question),
+      refresh: async (consumer) => (await ecs()).refresh(consumer),
     },
     clock,
     random,

@@ -19,6 +19,6 @@ function element(name: string, value: unknown): string {
       ? Object.entries(value ?? {})
           .map(([key, inner]) => element(key, inner))
           .join('')
-      : String(value as string).replace(/[&<>]/g, (char) => `&#${char.charCodeAt(0)};`);
+      : (value as string | number | boolean).toString().replace(/[&<>]/g, (char) => `&#${char.charCodeAt(0)};`);
   return `<${name}>${content}</${name}>`;
 }

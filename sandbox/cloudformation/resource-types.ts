@@ -40,6 +40,7 @@ export const RESOURCE_TYPES: Record<string, Put> = {
   'AWS::EC2::SecurityGroupEgress': inert('ec2', 'security-group-rule/'),
   'AWS::EC2::SecurityGroupIngress': inert('ec2', 'security-group-rule/'),
   'AWS::EC2::VPCEndpoint': inert('ec2', 'vpc-endpoint/'),
+  'AWS::ECS::Cluster': inert('ecs', 'cluster/'),
   'AWS::KMS::Key': inert('kms', 'key/'),
   'AWS::Logs::LogGroup': inert('logs', 'log-group:'),
   'AWS::Scheduler::ScheduleGroup': inert('scheduler', 'schedule-group/'),
@@ -120,6 +121,24 @@ export const RESOURCE_TYPES: Record<string, Put> = {
     Targets.forEach(checkTarget);
     const rule = Object.assign(events.putRule(EventBusName, name, EventPattern, State), { targets: Targets });
     return { ref: name, attributes: { Arn: rule.arn }, remove: () => events.rulesOf(EventBusName).delete(name) };
+  },
+
+  'AWS::ECS::TaskDefinition': (
+    { ContainerDefinitions }: { ContainerDefinitions: { Secrets?: [] }[] },
+    { cloud, name },
+  ) => {
+    cloud.ecs.taskSecrets.set(
+      name,
+      ContainerDefinitions.flatMap(({ Secrets = [] }) => Secrets),
+    );
+    return { ref: name };
+  },
+  'AWS::ECS::Service': (
+    { Cluster, TaskDefinition }: { Cluster: string; TaskDefinition: string },
+    { cloud: { ecs }, name },
+  ) => {
+    const { arn } = ecs.create(Cluster, name, TaskDefinition);
+    return { ref: arn, attributes: { Name: name, ServiceArn: arn }, remove: () => ecs.services.delete(arn) };
   },
 
   'AWS::Scheduler::Schedule': (

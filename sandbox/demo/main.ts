@@ -6,8 +6,9 @@ import { auroraScene } from './aurora-scene.js';
 import { driftScene } from './drift-scene.js';
 import { rotationScene } from './rotation-scene.js';
 import { Stage } from './stage.js';
+import { trafficScene } from './traffic-scene.js';
 
-const SCENES = [rotationScene, driftScene, auroraScene];
+const SCENES = [rotationScene, driftScene, auroraScene, trafficScene];
 
 await runCommand(
   async (defer) => {

@@ -16,6 +16,9 @@ const TOOLS =
 export const CONDA_TOOLS = {
   'postgres-13': ['postgresql=13'],
   'postgres-18': ['postgresql=18'],
+  'mysql-8.0': ['mysql-server=8.0'],
+  'mysql-8': ['mysql-server=8.4'],
+  'mysql-9': ['mysql-server=9'],
   'node-24': ['nodejs=24'],
   python: [
     'python=3.12',
@@ -48,12 +51,31 @@ export function installTool(tool: Tool): string | undefined {
 
 /** The `bin` folder of PostgreSQL: the installed one, else conda-forge's, else the system package manager's. */
 export function ensurePostgres(): string {
+  const packages = { apt: ['postgresql'], dnf: ['postgresql-server', 'postgresql-contrib'], brew: ['postgresql@18'] };
   const bin =
-    installedPostgres() ?? installTool('postgres-18') ?? (installSystemPostgres() ? installedPostgres() : undefined);
+    installedPostgres() ??
+    installTool('postgres-18') ??
+    (installSystemPackages(packages) ? installedPostgres() : undefined);
   if (bin) return bin;
   throw new Error(
     'PostgreSQL is missing: run "sudo apt-get install postgresql" or "brew install postgresql@18", or install micromamba.',
   );
+}
+
+/** The folder above MariaDB's `bin` and `sbin`. It comes from the system's packages. */
+export function findMariaDb(): string | undefined {
+  const setup = onPath('mariadb-install-db');
+  return setup && dirname(dirname(setup));
+}
+
+export function installMariaDb(): string | undefined {
+  if (!findMariaDb())
+    installSystemPackages({
+      apt: ['mariadb-server-core', 'mariadb-client-core'],
+      dnf: ['mariadb-server'],
+      brew: ['mariadb'],
+    });
+  return findMariaDb();
 }
 
 function onPath(program: string): string | undefined {
@@ -82,19 +104,18 @@ function installedPostgres(): string | undefined {
   });
 }
 
-function installSystemPostgres(): boolean {
+function installSystemPackages(packages: Record<'apt' | 'dnf' | 'brew', string[]>): boolean {
   const asRoot = isRoot ? [] : onPath('sudo') && ['sudo', ...(process.stdin.isTTY ? [] : ['-n'])];
   const apt = asRoot &&
     onPath('apt-get') && [
       [...asRoot, 'apt-get', 'update'],
-      [...asRoot, 'apt-get', 'install', '-y', 'postgresql'],
+      [...asRoot, 'apt-get', 'install', '-y', '--no-install-recommends', ...packages.apt],
     ];
-  const dnf = asRoot &&
-    onPath('dnf') && [[...asRoot, 'dnf', 'install', '-y', 'postgresql-server', 'postgresql-contrib']];
-  const commands = apt || dnf || (onPath('brew') && [['brew', 'install', 'postgresql@18']]);
+  const dnf = asRoot && onPath('dnf') && [[...asRoot, 'dnf', 'install', '-y', ...packages.dnf]];
+  const commands = apt || dnf || (onPath('brew') && [['brew', 'install', ...packages.brew]]);
   if (!commands) return false;
   console.error(
-    `PostgreSQL is missing, and so is micromamba. Running: ${commands.map((words) => words.join(' ')).join(' && ')}`,
+    `Installing with the system's package manager: ${commands.map((words) => words.join(' ')).join(' && ')}`,
   );
   return commands.every(([program = '', ...words]) => run(program, ...words));
 }

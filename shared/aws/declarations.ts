@@ -1,5 +1,6 @@
 /** The part of a ledger item that deploys write. It needs no lease, since jobs only read it. */
 import { UpdateItemCommand } from '@aws-sdk/client-dynamodb';
+import type { Consumer } from '../schema/consumer.js';
 import { serverKey } from '../schema/definition.js';
 import { KeyturnError } from '../schema/errors.js';
 import { LEDGER } from '../schema/names.js';
@@ -30,6 +31,26 @@ export async function withdraw(table: Table, credential: string, owner: string):
     const rest = present.filter((other) => other.owner !== owner);
     return rest.length < present.length ? rest : undefined;
   });
+}
+
+/** Adds a consumer to a declared credential, or takes it away. `owner` keeps two resources for one service apart. */
+export async function setConsumer(table: Table, owner: string, consumer: Consumer, isPresent: boolean): Promise<void> {
+  const { credential, cluster, service } = consumer;
+  const command = new UpdateItemCommand({
+    TableName: table.name,
+    Key: credentialKey(credential),
+    ConditionExpression: '#format = :format',
+    UpdateExpression: `${isPresent ? 'ADD' : 'DELETE'} consumers :one SET #wake = :now`,
+    ExpressionAttributeNames: { '#format': 'format', '#wake': LEDGER.wake.attribute },
+    ExpressionAttributeValues: {
+      ':one': { SS: [JSON.stringify({ owner, credential, cluster, service })] },
+      ':format': FORMAT,
+      ':now': numberValue(0),
+    },
+  });
+  if (!(await conditionally(table, table.client.send(command, table))) && isPresent) {
+    throw new KeyturnError('credential-unknown', `${credential} is not deployed. Deploy its stack first.`);
+  }
 }
 
 async function rewrite(

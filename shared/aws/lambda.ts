@@ -41,12 +41,14 @@ export function lambdaHandler<Event, Result>(
 
 const METRIC_OF: Record<KeyturnEvent['detail-type'], string> = {
   [DETAIL_TYPE.changed]: METRIC.changed,
+  [DETAIL_TYPE.retired]: METRIC.retired,
   [DETAIL_TYPE.drift]: METRIC.drift,
   [DETAIL_TYPE.failed]: METRIC.failed,
 };
 
 /** Logs and counts an event, whether or not it could be published. */
 export function observeEvent({ 'detail-type': type, detail }: KeyturnEvent): void {
-  logger[type === DETAIL_TYPE.changed ? 'info' : 'error'](type, { credential: detail.credential, detail });
+  const isGood = type === DETAIL_TYPE.changed || type === DETAIL_TYPE.retired;
+  logger[isGood ? 'info' : 'error'](type, { credential: detail.credential, detail });
   metrics.addMetric(METRIC_OF[type], 'Count', 1);
 }

@@ -2,6 +2,7 @@
 import { GetItemCommand, type AttributeValue, type DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import type { Entry } from '../core/ports.js';
 import { emptyState, type State } from '../core/state.js';
+import type { Consumer } from '../schema/consumer.js';
 import type { Definition } from '../schema/definition.js';
 import { KeyturnError } from '../schema/errors.js';
 import { LEDGER } from '../schema/names.js';
@@ -40,6 +41,7 @@ export function entryOf(item: Item): Entry {
   return {
     definition: declarationsOf(item).at(-1)?.definition,
     revision: Number(item.revision?.N),
+    consumers: (item.consumers?.SS ?? []).map((text) => JSON.parse(text) as Consumer),
     state: { ...emptyState(), ...(JSON.parse(item.state?.S ?? '{}') as Partial<State>) },
   };
 }

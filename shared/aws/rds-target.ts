@@ -34,7 +34,7 @@ export async function rdsTarget(definition: Definition, rds: RdsReference, optio
   const isManaged = master !== undefined && masterSecret !== undefined;
   return {
     ...target,
-    login: (password) => explained(target.login(password)),
+    login: (login) => explained(target.login(login)),
     explainRefusal: () => explained(target.explainRefusal()),
     open: (password) => explained(target.open(password)),
     server: { incarnation: resourceId, createdAt, canPause, busyWith, fault: master && impairment(rds, database) },
@@ -99,7 +99,7 @@ function throughRds(rds: RdsReference, options: RdsOptions): AcceptingChange {
   return {
     kind: 'accepts',
     lag: PASSWORD_LAG,
-    apply: (password) => setMasterPassword(rds, password, options),
+    apply: ({ password }) => setMasterPassword(rds, password, options),
     close: () => Promise.resolve(),
   };
 }

@@ -24,6 +24,8 @@ export async function adopt(run: Run): Promise<void> {
   // Any number may follow one master, since none of them changes it.
   const claims = definition.master?.mode === 'follow' ? [] : await claim(run, site);
 
+  // The grace period of another user is not this one's to end.
+  if (state.verified?.username !== site.definition.username) delete state.grace;
   const outcome = await prove(run, site);
   await keepSchedule(site);
 
@@ -58,10 +60,10 @@ async function prove(run: Run, site: Site): Promise<'kept' | 'changed'> {
   }
 
   const reborn = isReborn(run, site);
-  if ((await site.target.login(value.password)) === 'accepted') {
+  if ((await site.target.login(value)) === 'accepted') {
     const fields = relocated(run, site, value.fields);
     if (Object.keys(fields).some((key) => fields[key] !== value.fields[key])) {
-      await copy(run, site, current, { password: value.password, fields });
+      await copy(run, site, current, { ...value, fields });
     } else if (master && reborn && !run.state.delegated) {
       // Whoever waits for a new database hears of it once, even if the version is one that they know.
       const evenIfKnown = run.state.verified?.incarnation !== site.target.server?.incarnation;
@@ -83,7 +85,7 @@ async function carryOver(run: Run, site: Site, current: Stored): Promise<boolean
   const earlier = site.target.owner ? undefined : await earlierCredential(run, site);
   if (!earlier) return false;
   const fields = relocated(run, site, { ...earlier.fields, ...current.value.fields });
-  await copy(run, site, current, { password: earlier.password, fields });
+  await copy(run, site, current, { ...earlier, fields });
   return true;
 }
 
@@ -111,13 +113,18 @@ async function earlierCredential(run: Run, site: Site): Promise<Staged | undefin
     throw error;
   }
   const { value } = stored;
-  return value.kind === 'credential' && (await site.target.login(value.password)) === 'accepted' ? value : undefined;
+  return value.kind === 'credential' && (await site.target.login(value)) === 'accepted' ? value : undefined;
 }
 
 /** Makes a version of a password that has just logged in. The database is not touched. */
 async function copy(run: Run, site: Site, current: Stored, staged: Staged): Promise<void> {
   delete run.state.spare;
-  const { flight } = await beginFlight(run, site, { reason: 'created', base: current.id });
+  const { flight } = await beginFlight(
+    run,
+    site,
+    { reason: 'created', base: current.id, isCopy: true },
+    staged.username,
+  );
   await stage(run, site, flight.versionId, staged);
   await promote(run, site, flight, staged);
 }

@@ -54,6 +54,7 @@ export function noteVerified(
     remember(state, { at: now, what: 'adopted', versionId });
     return;
   }
+  state.changedAt = now;
   remember(state, { at: now, what: 'changed', versionId, reason: why.reason });
   owe(run, DETAIL_TYPE.changed, {
     secretArn: secret,

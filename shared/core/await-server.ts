@@ -52,7 +52,7 @@ async function awaitQuiet(
 
   const site = siteOf(definition, await addressOf(run, definition, target), target);
   const { id, value } = await readCurrent(run, site);
-  const works = value.kind === 'credential' && (await target.login(value.password)) === 'accepted';
+  const works = value.kind === 'credential' && (await target.login(value)) === 'accepted';
   settling.seen = digest([serverIdOf(target), id, works]);
   if (settling.seen !== seen) settling.seenAt = run.now;
   const period = works || target.rescue ? QUIET_PERIOD : REFUSED_PERIOD;

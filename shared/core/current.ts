@@ -55,7 +55,7 @@ export function invalidSecret({ secret, definition }: Site, value: SecretValue):
 }
 
 function storedOf(run: Run, site: Site, version: Version | undefined): Stored {
-  const value = readValue(version?.text, site.definition.username);
+  const value = readValue(version?.text, site.definition.username, site.target.aliases);
   if (value.kind === 'credential') run.conceal(value.password);
   return { id: version?.id, value };
 }

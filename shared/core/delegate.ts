@@ -26,7 +26,7 @@ export async function delegate(run: Run, site: Site, owner: Owner, reason: Reaso
   }
   const { delegated } = state;
   const hasChanged = id !== undefined && id !== delegated.base && value.kind === 'credential';
-  if (hasChanged && (await site.target.login(value.password)) === 'accepted') {
+  if (hasChanged && (await site.target.login(value)) === 'accepted') {
     delete state.delegated;
     const requestIds = outsideIds(finishRequests(run, delegated.requests));
     noteVerified(run, site, id, { reason: delegated.reason, requestIds });

@@ -11,7 +11,19 @@ export function digest(value: unknown): string {
 export function fingerprintOf({ secret, username, database, master }: Definition): string {
   const { engine, host, port, dbname, tls, rds } = database;
   const server = rds && [serverKey(rds), master && [master.mode, rds.masterSecret]];
-  return digest([secret, username, engine, host, port, dbname, tls.mode, tls.ca, tls.serverName, server]);
+  return digest([
+    secret,
+    username,
+    engine,
+    host,
+    port,
+    dbname,
+    tls.mode,
+    tls.ca,
+    tls.serverName,
+    server,
+    database.consumers,
+  ]);
 }
 
 /** The same for one `rotateWhenChanged` map in any key order. Absent for no map or an empty one. */
@@ -21,6 +33,6 @@ export function triggerOf({ rotateWhenChanged = {} }: Definition): string | unde
 }
 
 /** Changes when the provider's word on a database means that its credentials must be proved again. */
-export function serverIdOf({ server, coordinates, secret }: Target): string {
-  return digest([server?.incarnation, coordinates, secret]);
+export function serverIdOf({ server, account, coordinates, secret }: Target): string {
+  return digest([server?.incarnation, account, coordinates, secret]);
 }

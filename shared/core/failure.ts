@@ -35,13 +35,16 @@ export function recordFailure(run: Run, lane: Lane, cause: unknown): Failure {
   const deploy = lane === 'change' && state.deploy?.status === 'pending' && !isDeployed(run) ? state.deploy : undefined;
   const patience = policy === 'patient' ? PROVIDER_PATIENCE : DEPLOY_PATIENCE;
   const givesUp = policy === 'never' || age > GIVE_UP_AFTER || (deploy && Math.min(age, now - deploy.since) > patience);
-  // An owed event is never given up, nor is a password that the database may already have.
-  const mustGoOn = lane === 'publish' || (lane === 'change' && state.flight !== undefined && !isOrphan(run, failure));
+  // Never given up: an owed event, a rollout, a retirement, and a password that the database may already have.
+  const mustGoOn =
+    (lane !== 'change' && lane !== 'check') ||
+    (lane === 'change' && state.flight !== undefined && !isOrphan(run, failure));
   const isWatched = !givesUp && (deploy !== undefined || (policy === 'patient' && age < patience));
 
   if (!givesUp || mustGoOn) {
     const pause = FIRST_PAUSE * 2 ** Math.min(failure.attempts - 1, 20);
-    failure.retryAt = now + Math.min(pause, isWatched ? 4 * FIRST_PAUSE : LONGEST_PAUSE);
+    failure.retryAt =
+      now + Math.min(pause, isWatched ? 4 * FIRST_PAUSE : lane === 'refresh' ? 5 * MINUTE : LONGEST_PAUSE);
   }
   if (deploy && givesUp) state.deploy = { ...deploy, status: 'failed', message: `${message} (${code})` };
   const isFinal = lane === 'change' && failure.retryAt === undefined;
@@ -63,6 +66,7 @@ function giveUp(run: Run, doomed: Request[]): void {
   if (state.flight) abandon(run, state.flight);
   state.requests = state.requests.filter((request) => !doomed.includes(request));
   delete state.settling;
+  delete state.endsSessions;
   if (state.requests.length > 0) delete state.failures.change;
   else delete state.delegated;
 }

@@ -8,17 +8,19 @@ import { remember, type Flight } from './state.js';
 export async function beginFlight(
   run: Run,
   site: Site,
-  { reason, base, way, lagsUntil }: Pick<Flight, 'reason' | 'base' | 'way' | 'lagsUntil'>,
+  plan: Omit<Flight, 'versionId' | 'requests' | 'purpose' | 'secret' | 'definition'>,
+  username: string,
 ): Promise<{ flight: Flight; isSpare: boolean }> {
   const { state } = run;
   const { secret, definition } = site;
+  const { reason, base } = plan;
   // A spare serves the same definition and base only, and never a reset that came after it: it may have leaked too.
   const resets = state.requests.filter((request) => request.reason === 'reset').map((request) => request.key);
-  const purpose = digest([definition, secret, base, resets]);
+  const purpose = digest([definition, secret, base, resets, username]);
   const spare = state.spare?.purpose === purpose ? state.spare.versionId : undefined;
   const versionId = spare ?? allotVersion(run, site, reason);
   const requests = reason === 'created' ? [] : state.requests.map((request) => request.key);
-  const flight: Flight = { versionId, base, way, lagsUntil, reason, requests, purpose, secret, definition };
+  const flight: Flight = { ...plan, versionId, requests, purpose, secret, definition };
   state.flight = flight;
   await run.save();
   return { flight, isSpare: spare !== undefined };

@@ -41,13 +41,13 @@ async function check(run: Run, site: Site, mustLogIn: boolean): Promise<boolean>
   if (id === state.verified?.versionId && !mustLogIn) return false;
   if (id === undefined || value.kind !== 'credential') throw invalidSecret(site, value);
 
-  let outcome = await site.target.login(value.password);
+  let outcome = await site.target.login(value);
   if (outcome === 'refused') {
     const { busyWith } = site.target.server ?? {};
     if (busyWith && site.definition.master) throw waitingFor(busyWith);
     // Drift takes two refusals of one version: the first may have raced with someone else's change.
     if ((await readCurrent(run, site)).id !== id) throw unsettled(site);
-    outcome = await site.target.login(value.password);
+    outcome = await site.target.login(value);
   }
   if (outcome === 'accepted') {
     noteVerified(run, site, id, { reason: 'external' });

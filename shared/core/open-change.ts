@@ -26,7 +26,7 @@ export async function openChange(
   }
   const tried = new Set<string>();
   for await (const { id, value } of candidates(run, site, current)) {
-    if (value.kind !== 'credential' || tried.has(value.password)) continue;
+    if (value.kind !== 'credential' || value.username !== definition.username || tried.has(value.password)) continue;
     tried.add(value.password);
     const change = await target.open(value.password);
     if (change !== 'refused') return { change, way: id };

@@ -1,4 +1,5 @@
 /** All that the core knows of the world. An adapter fails with a `KeyturnError`; expected outcomes are returned. */
+import type { Consumer } from '../schema/consumer.js';
 import type { Coordinates, Definition } from '../schema/definition.js';
 import type { KeyturnError } from '../schema/errors.js';
 import type { KeyturnEvent } from '../schema/events.js';
@@ -11,6 +12,7 @@ export interface Ports {
   readonly ledger: Ledger;
   readonly publisher: Publisher;
   readonly target: (definition: Definition) => Promise<Target>;
+  readonly consumers: Consumers;
   readonly clock: Clock;
   readonly random: Random;
 }
@@ -58,6 +60,7 @@ export interface Entry {
   /** Grows with every declaration and removal. */
   readonly revision: number;
   readonly state: State;
+  readonly consumers: readonly Consumer[];
 }
 
 export interface Lease {
@@ -100,11 +103,33 @@ export interface Publisher {
   publish(event: KeyturnEvent): Promise<void>;
 }
 
+export interface Consumers {
+  /** Where a consumer stands with a change made at `changedAt`. `rolloutId` is the one that we started, if any. */
+  progress(consumer: Consumer, changedAt: number, rolloutId: string | undefined): Promise<Progress>;
+  /** Starts to replace its tasks, and returns the rollout's id. A repeat starts another. */
+  refresh(consumer: Consumer): Promise<string>;
+}
+
+export type Progress = { kind: 'not-started' | 'done' } | { kind: 'rolling' | 'failed'; detail: string };
+
+export interface Login {
+  readonly username: string;
+  readonly password: string;
+}
+
+/** A login that must go on working through a change. */
+export interface Kept extends Login {
+  /** Whether its password is known to be the last that was set. */
+  readonly isNewest: boolean;
+}
+
 /** The account whose password changes. */
 export interface Target {
   /** The same for every definition of this user on this server. */
   readonly account: string;
   readonly username: string;
+  /** The two names that take turns under `overlap`, where the engine needs such. A secret may name no others. */
+  readonly aliases?: readonly [string, string];
   /** Set where the provider, not the definition, says which secret holds the password. */
   readonly secret?: string | undefined;
   /** What a new secret says besides `username` and `password`. */
@@ -112,7 +137,7 @@ export interface Target {
   /** Without an admin, a change starts from a password that works. */
   readonly hasAdmin: boolean;
   /** `refused` is a definite refusal of the password. Anything else that stops the login throws. */
-  login(password: string): Promise<'accepted' | 'refused'>;
+  login(login: Login): Promise<'accepted' | 'refused'>;
   /**
    * Why a login was refused, as far as the target can tell. `user-missing` is for a user that the definition lets it
    * create. Throws for a cause that a new password would not cure, such as an expired account. Changes nothing.
@@ -154,8 +179,15 @@ export interface AcceptingChange {
   readonly kind: 'accepts';
   /** Set if an applied password takes effect only later, within about this many milliseconds. */
   readonly lag?: number;
-  /** A repeat changes nothing more. `unapplied` is certain; after a throw nobody knows. */
-  apply(password: string): Promise<'applied' | { unapplied: Error }>;
+  /**
+   * Makes `next` work, keeps `kept` working, and ends every other password. A repeat changes nothing more.
+   * `unapplied` is certain; after a throw nobody knows.
+   */
+  apply(next: Login, kept?: Kept): Promise<'applied' | { unapplied: Error }>;
+  /** Ends every password but `kept`. A repeat changes nothing. */
+  retire?(kept: Kept): Promise<void>;
+  /** Ends the user's open sessions. */
+  endSessions?(): Promise<void>;
   /** Never fails, and may be repeated. */
   close(): Promise<void>;
 }

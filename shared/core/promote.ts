@@ -2,9 +2,11 @@
 import { SECOND } from '../schema/duration.js';
 import { hasCode, KeyturnError } from '../schema/errors.js';
 import { noteVerified } from './announce.js';
-import { readCurrent, unsettled, type Stored } from './current.js';
+import { readCurrent, readStored, unsettled, type Stored } from './current.js';
+import { passGrace } from './grace.js';
 import { finishRequests, outsideIds } from './requests.js';
 import type { Run, Site } from './run.js';
+import { isSameLogin } from './secret-value.js';
 import { allotVersion, stage, type Staged } from './stage.js';
 import type { Flight } from './state.js';
 import { restartChecks } from './timetable.js';
@@ -26,7 +28,7 @@ export async function promote(run: Run, site: Site, flight: Flight, staged: Stag
     // Someone edited the secret meanwhile and copied the old password. Their other keys stay.
     const versionId = allotVersion(run, site, 'reset');
     const fields = current.value.kind === 'invalid' ? staged.fields : current.value.fields;
-    await insist(run, () => stage(run, site, versionId, { fields, password: staged.password }));
+    await insist(run, () => stage(run, site, versionId, { ...staged, fields }));
     Object.assign(flight, { versionId, base: current.id });
     await run.save();
   }
@@ -50,11 +52,14 @@ export async function insist<Result>(run: Run, write: () => Promise<Result>): Pr
 /** Lands on the version that beat ours, if that one logs in. False if only ours does. */
 async function acceptRival(run: Run, site: Site, flight: Flight, rival: Stored, staged: Staged): Promise<boolean> {
   const { id, value } = rival;
-  if (id !== undefined && value.kind === 'credential' && (await site.target.login(value.password)) === 'accepted') {
+  // A copy of the password that we kept logs in too, and would be retired as the old one.
+  const kept = flight.kept === undefined ? undefined : (await readStored(run, site, { id: flight.kept })).value;
+  const isCopy = kept !== undefined && isSameLogin(kept, value);
+  if (id !== undefined && value.kind === 'credential' && !isCopy && (await site.target.login(value)) === 'accepted') {
     land(run, site, flight, { id, ours: value.password === staged.password });
     return true;
   }
-  if ((await site.target.login(staged.password)) === 'accepted') return false;
+  if ((await site.target.login(staged)) === 'accepted') return false;
   throw new KeyturnError(
     'verification-failed',
     `Something else changed both secret ${site.secret} and the password of "${site.definition.username}" during ` +
@@ -71,5 +76,7 @@ function land(run: Run, site: Site, flight: Flight, current: { id: string; ours:
   const reason = current.ours ? flight.reason : 'external';
   noteVerified(run, site, current.id, { reason, requestIds: outsideIds(answered) });
   if (flight.base !== undefined && !state.formerVersions.includes(flight.base)) state.formerVersions.push(flight.base);
+  if (answered.some((request) => request.terminateSessions)) state.endsSessions = true;
+  if (!flight.isCopy) passGrace(run, site, flight.kept, current.id);
   restartChecks(run);
 }

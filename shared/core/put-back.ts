@@ -19,15 +19,15 @@ export async function putBack(
 ): Promise<unknown> {
   const willLast =
     error instanceof KeyturnError && (FAILURES[error.code] === 'never' || error.code === 'access-denied');
-  if (!willLast || isReset(flight.reason) || flight.base !== run.state.verified?.versionId) return error;
+  // A version that was kept never stopped working.
+  if (!willLast || flight.kept || isReset(flight.reason) || flight.base !== run.state.verified?.versionId) return error;
   let change: Change | 'refused' = 'refused';
   try {
     const { id, value } = await readStored(run, site, 'current');
     if (id !== flight.base || value.kind !== 'credential') return error;
     change = await open();
     run.needTime(TIME_TO_APPLY);
-    if (change === 'refused' || change.kind !== 'accepts' || (await change.apply(value.password)) !== 'applied')
-      return error;
+    if (change === 'refused' || change.kind !== 'accepts' || (await change.apply(value)) !== 'applied') return error;
     ground(run, flight);
     // Trying again would only have consumers refused once more.
     const code = error.code === 'access-denied' ? 'secret-not-rotatable' : error.code;

@@ -8,12 +8,14 @@ import { closeDeploy } from './deploy.js';
 import { recordFailure } from './failure.js';
 import { observe } from './observe.js';
 import type { Ports } from './ports.js';
+import { refreshConsumers } from './refresh.js';
 import { leadingReason, takeRequests, takeTrigger } from './requests.js';
+import { endSessions, retire } from './retire.js';
 import { rotate } from './rotate.js';
 import { Run } from './run.js';
 import { settle } from './settle.js';
 import type { Failure, Lane } from './state.js';
-import { laneOpensAt, lookupOf } from './timetable.js';
+import { isHeldByGrace, laneOpensAt, lookupOf, retireAt } from './timetable.js';
 
 type LaneFailure = Failure & { lane: Lane };
 
@@ -33,20 +35,27 @@ export async function reconcile(job: Job, ports: Ports, deadline: number): Promi
   const acquired = await ports.ledger.acquire(lease, ports.clock.now());
   if (acquired.kind !== 'held') return acquired;
   const run = new Run(ports, lease, acquired.entry);
+  const { state } = run;
   const failures: LaneFailure[] = [];
-  const isOpen = (lane: Lane) => laneOpensAt(run.state, lane) <= run.now;
+  const step = async (lane: Lane, work: (run: Run) => Promise<void>, isNews = false) => {
+    if (isNews || laneOpensAt(state, lane) <= run.now) await attempt(run, lane, failures, work);
+  };
 
   const isNews = takeRequests(run, job);
-  if (isNews || isOpen('change')) await attempt(run, 'change', failures, () => change(run));
+  await step('refresh', refreshConsumers);
+  if (retireAt(run) <= run.now) await step('retire', retire);
+  const sequence = state.sequence;
+  await step('change', change, isNews);
 
-  const waiting = run.state.requests.length;
-  await attempt(run, 'check', failures, () => observe(run, job));
-  if (run.state.requests.length > waiting) await attempt(run, 'change', failures, () => change(run));
+  const waiting = state.requests.length;
+  await step('check', () => observe(run, job), true);
+  if (state.requests.length > waiting) await step('change', change, true);
 
   closeDeploy(run);
   // A sequence number is in the ledger before anyone hears it, so that it never names two versions.
   if (run.raised.length > 0) await run.save();
-  if (run.raised.length > 0 || isOpen('publish')) await attempt(run, 'publish', failures, () => announce(run));
+  await step('publish', announce, run.raised.length > 0);
+  if (state.sequence > sequence) await step('refresh', refreshConsumers, true);
   await run.save(true);
 
   if (!run.definition && job.cause === 'request') return { kind: 'unknown' };
@@ -59,16 +68,22 @@ async function change(run: Run): Promise<void> {
   await adopt(run);
   takeTrigger(run);
   const reason = run.state.delegated?.reason ?? leadingReason(run.state.requests);
-  const site = reason && (await run.adoptedSite());
-  if (site) await rotate(run, site, reason);
+  const site = reason && !isHeldByGrace(run.state) ? await run.adoptedSite() : undefined;
+  if (site && reason) await rotate(run, site, reason);
   else if (!run.definition) run.state.requests = [];
+  if (run.state.endsSessions) await endSessions(run);
   // Last, so that a reset does not wait for a reader to be created.
   if (run.state.settling) await awaitServer(run);
 }
 
-async function attempt(run: Run, lane: Lane, failures: LaneFailure[], work: () => Promise<void>): Promise<void> {
+async function attempt(
+  run: Run,
+  lane: Lane,
+  failures: LaneFailure[],
+  work: (run: Run) => Promise<void>,
+): Promise<void> {
   try {
-    await work();
+    await work(run);
     // A check clears its own failure, since it often has nothing to do and so proves nothing.
     if (lane !== 'check') run.state.failures[lane] = undefined;
   } catch (error) {

@@ -108,6 +108,9 @@ function forgetDefinition(state: State): void {
   delete state.delegated;
   delete state.failures.change;
   delete state.failures.check;
+  delete state.failures.refresh;
+  delete state.failures.retire;
+  delete state.endsSessions;
 }
 
 /** Asks for a rotation if a waiting deploy has another map than the one last applied. */
@@ -136,7 +139,10 @@ function askForSchedule({ requests }: State, dueAt: number): void {
     requests.push({ key: `schedule:${dueAt}`, reason: 'schedule' });
 }
 
-function takeRequest({ state, now }: Run, { requestId, action }: Extract<Job, { cause: 'request' }>): boolean {
+function takeRequest(
+  { state, now }: Run,
+  { requestId, action, endGrace, terminateSessions }: Extract<Job, { cause: 'request' }>,
+): boolean {
   const key = digest([action, requestId]);
   if (Object.hasOwn(state.finished, key) || state.requests.some((request) => request.key === key)) return false;
   const reason = action === 'reset' ? 'reset' : 'manual';
@@ -144,7 +150,7 @@ function takeRequest({ state, now }: Run, { requestId, action }: Extract<Job, { 
   const waiting = state.requests.filter(
     (other) => other.reason === reason && !state.flight?.requests.includes(other.key),
   );
-  if (waiting.length >= MOST_WAITING) state.finished[key] = now;
-  else state.requests.push({ key, reason, id: requestId });
+  if (waiting.length >= MOST_WAITING && !endGrace && !terminateSessions) state.finished[key] = now;
+  else state.requests.push({ key, reason, id: requestId, endGrace, terminateSessions });
   return true;
 }

@@ -2,11 +2,12 @@
 import { hasCode, KeyturnError } from '../schema/errors.js';
 import type { Reason } from '../schema/events.js';
 import { waitingFor } from './await-server.js';
-import { invalidSecret, readCurrent, readStored, type Stored } from './current.js';
+import { invalidSecret, readCurrent, readStored } from './current.js';
 import { delegate } from './delegate.js';
 import { beginFlight, ground } from './flight.js';
 import { openChange } from './open-change.js';
-import type { AcceptingChange, PickingChange } from './ports.js';
+import { planLogins } from './plan-logins.js';
+import type { AcceptingChange, Kept, Login, PickingChange } from './ports.js';
 import { insist, promote } from './promote.js';
 import { putBack } from './put-back.js';
 import { TIME_TO_APPLY, type Run, type Site } from './run.js';
@@ -18,29 +19,32 @@ export async function rotate(run: Run, site: Site, reason: Reason): Promise<void
   if (site.target.owner) return delegate(run, site, site.target.owner, reason);
   const current = await readCurrent(run, site);
   if (current.value.kind === 'invalid' && reason !== 'reset') throw invalidSecret(site, current.value);
+  const { username, kept } = await planLogins(run, site, current, reason);
   const { change, way } = await openChange(run, site, current, reason);
-  const lagsUntil = change.kind === 'accepts' && change.lag ? run.now + change.lag : undefined;
-  // A spare holds a password of our choosing, which such a target cannot take.
-  if (change.kind === 'picks') delete run.state.spare;
   try {
-    const { flight, isSpare } = await beginFlight(run, site, { reason, base: current.id, way, lagsUntil });
-    if (change.kind === 'picks') await takePassword(run, site, flight, change, current);
-    else await givePassword(run, site, flight, change, await stageOurs(run, site, flight, current, isSpare));
+    const fields = relocated(run, site, current.value.fields);
+    const lagsUntil = change.kind === 'accepts' && change.lag ? run.now + change.lag : undefined;
+    // A spare holds a password of our choosing, which a target that picks cannot take.
+    if (change.kind === 'picks') delete run.state.spare;
+    const plan = { reason, base: current.id, way, kept: kept?.versionId, lagsUntil };
+    const { flight, isSpare } = await beginFlight(run, site, plan, username);
+    if (change.kind === 'picks') return await takePassword(run, site, flight, change, { fields, username });
+    const staged = await stageOurs(run, site, flight, { fields, username }, isSpare);
+    await givePassword(run, site, flight, change, staged, kept);
   } finally {
     await change.close();
   }
 }
 
-async function stageOurs(run: Run, site: Site, flight: Flight, current: Stored, isSpare: boolean): Promise<Staged> {
+type Draft = Omit<Staged, 'password'>;
+
+async function stageOurs(run: Run, site: Site, flight: Flight, draft: Draft, isSpare: boolean): Promise<Staged> {
   try {
     const spare = isSpare ? (await readStored(run, site, { id: flight.versionId })).value : undefined;
-    const staged =
-      spare?.kind === 'credential'
-        ? spare
-        : { fields: relocated(run, site, current.value.fields), password: newPassword(run, site) };
-    if (staged !== spare) await stage(run, site, flight.versionId, staged);
+    const password = spare?.kind === 'credential' ? spare.password : newPassword(run, site);
+    if (spare?.kind !== 'credential') await stage(run, site, flight.versionId, { ...draft, password });
     run.needTime(TIME_TO_APPLY);
-    return staged;
+    return { ...draft, password };
   } catch (error) {
     ground(run, flight);
     throw error;
@@ -53,8 +57,9 @@ async function givePassword(
   flight: Flight,
   change: AcceptingChange,
   staged: Staged,
+  kept: Kept | undefined,
 ): Promise<void> {
-  const outcome = await change.apply(staged.password);
+  const outcome = await change.apply(staged, kept);
   if (outcome !== 'applied') {
     ground(run, flight);
     // A policy would only reject the same password again.
@@ -63,23 +68,23 @@ async function givePassword(
   }
   if (change.lag) throw waitingFor('the new password to take effect');
   try {
-    await verify(site, staged.password);
+    await verify(site, staged);
     await promote(run, site, flight, staged);
   } catch (error) {
     throw await putBack(run, site, flight, error, () => Promise.resolve(change));
   }
 }
 
-async function takePassword(run: Run, site: Site, flight: Flight, change: PickingChange, current: Stored) {
+async function takePassword(run: Run, site: Site, flight: Flight, change: PickingChange, draft: Draft): Promise<void> {
   run.needTime(TIME_TO_APPLY);
-  const staged = { fields: relocated(run, site, current.value.fields), password: run.conceal(await change.pick()) };
+  const staged = { ...draft, password: run.conceal(await change.pick()) };
   await insist(run, () => stage(run, site, flight.versionId, staged));
-  await verify(site, staged.password);
+  await verify(site, staged);
   await promote(run, site, flight, staged);
 }
 
-async function verify({ target, definition }: Site, password: string): Promise<void> {
-  if ((await target.login(password)) === 'accepted') return;
+async function verify({ target, definition }: Site, login: Login): Promise<void> {
+  if ((await target.login(login)) === 'accepted') return;
   await target.explainRefusal();
   throw new KeyturnError(
     'verification-failed',

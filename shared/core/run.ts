@@ -26,6 +26,7 @@ export class Run {
   readonly state: State;
   readonly definition: Definition | undefined;
   readonly revision: number;
+  readonly consumers: Entry['consumers'];
   /** Events that this run gave rise to. */
   readonly raised: KeyturnEvent[] = [];
   private readonly passwords = new Set<string>();
@@ -39,6 +40,7 @@ export class Run {
     this.state = entry.state;
     this.definition = entry.definition;
     this.revision = entry.revision;
+    this.consumers = entry.consumers;
   }
 
   get now(): number {

@@ -4,21 +4,22 @@ import type { Coordinates } from '../schema/definition.js';
 export type SecretFields = Record<string, unknown>;
 
 export type SecretValue =
-  | { kind: 'credential'; fields: SecretFields; password: string }
+  | { kind: 'credential'; fields: SecretFields; username: string; password: string }
   /** No version, or one with no password yet. */
   | { kind: 'blank'; fields: SecretFields }
   | { kind: 'invalid'; fields: SecretFields; problem: string };
 
 /** What a version holds for `username`. A problem never quotes the text, which may be a password. */
-export function readValue(text: string | undefined, username: string): SecretValue {
+export function readValue(text: string | undefined, username: string, aliases: readonly string[] = []): SecretValue {
   const fields = text === undefined ? {} : parseFields(text);
   if (!fields) return { kind: 'invalid', fields: {}, problem: 'is not a JSON object' };
-  if (fields.username !== undefined && textOf(fields.username) !== username) {
+  const named = textOf(fields.username ?? username) ?? '';
+  if (named !== username && !aliases.includes(named)) {
     return { kind: 'invalid', fields, problem: `has a "username" other than the declared "${username}"` };
   }
   const password = textOf(fields.password ?? '');
   if (password === undefined) return { kind: 'invalid', fields, problem: 'has a "password" that is not text' };
-  return password === '' ? { kind: 'blank', fields } : { kind: 'credential', fields, password };
+  return password === '' ? { kind: 'blank', fields } : { kind: 'credential', fields, username: named, password };
 }
 
 /** Numbers keep their exact digits. */
@@ -44,7 +45,7 @@ export function writeValue(
   login: { username: string; password: string },
 ): string {
   const next: SecretFields = { ...fields };
-  for (const [key, value] of Object.entries(coordinates)) next[key] ??= value;
+  for (const [key, value] of Object.entries(coordinates)) if (value !== undefined) next[key] ??= value;
   if (textOf(next.username) !== login.username) next.username = login.username;
   next.password = login.password;
   next.uri = withLogin(textOf(fields.uri) ?? '', login) ?? withLogin(bareUri(next, coordinates), login);
@@ -56,7 +57,7 @@ export function moveCoordinates(fields: SecretFields, from: Coordinates, to: Coo
   const next = { ...fields };
   for (const key of ['host', 'port', 'dbname'] as const) {
     if (from[key] === to[key] || textOf(fields[key]) !== String(from[key])) continue;
-    next[key] = typeof fields[key] === 'string' ? String(to[key]) : to[key];
+    next[key] = typeof fields[key] === 'string' ? to[key]?.toString() : to[key];
   }
   const uri = textOf(fields.uri);
   if (uri) next.uri = uri.replace(`@${address(fields, from)}`, () => `@${address(next, to)}`);
@@ -64,12 +65,12 @@ export function moveCoordinates(fields: SecretFields, from: Coordinates, to: Coo
 }
 
 function bareUri(fields: SecretFields, coordinates: Coordinates): string {
-  const scheme = coordinates.engine === 'postgres' ? 'postgresql' : coordinates.engine;
+  const scheme = coordinates.engine === 'postgres' ? 'postgresql' : 'mysql';
   return `${scheme}://${address(fields, coordinates)}`;
 }
 
 function address(fields: SecretFields, coordinates: Coordinates): string {
-  const get = (key: keyof Coordinates) => textOf(fields[key]) ?? String(coordinates[key]);
+  const get = (key: keyof Coordinates) => textOf(fields[key]) ?? String(coordinates[key] ?? '');
   const host = get('host');
   return `${host.includes(':') ? `[${host}]` : host}:${get('port')}/${escape(get('dbname'))}`;
 }
@@ -92,4 +93,8 @@ function withLogin(uri: string, { username, password }: { username: string; pass
 
 function escape(text: string): string {
   return encodeURIComponent(text).replace(/[!'()*]/g, (char) => `%${char.charCodeAt(0).toString(16).toUpperCase()}`);
+}
+
+export function isSameLogin(a: SecretValue, b: SecretValue): boolean {
+  return a.kind === 'credential' && b.kind === 'credential' && a.username === b.username && a.password === b.password;
 }

@@ -39,7 +39,7 @@ async function settleFlight(run: Run, site: Site, flight: Flight): Promise<'land
   const { value } = await readStored(run, site, { id: flight.versionId });
   if (value.kind === 'credential') {
     try {
-      if ((await site.target.login(value.password)) === 'accepted') {
+      if ((await site.target.login(value)) === 'accepted') {
         await promote(run, site, flight, value);
         return 'landed';
       }
@@ -52,7 +52,13 @@ async function settleFlight(run: Run, site: Site, flight: Flight): Promise<'land
   const current = await readCurrent(run, site);
   if (value.kind !== 'credential') {
     // "Not found" may be a stale read. A write under the same id fails if the version exists after all.
-    await stage(run, site, flight.versionId, { fields: current.value.fields, password: newPassword(run, site) });
+    await stage(run, site, flight.versionId, {
+      fields: current.value.fields,
+      username: site.definition.username,
+      password: newPassword(run, site),
+    });
+    // That version serves as a spare only if the next change is for the same login.
+    if (site.definition.strategy === 'overlap') flight.purpose = '';
   } else if (current.id === flight.versionId && !isReset(flight.reason)) {
     // The rotation was done, and someone has changed the password since. That is for a check to find.
     finishRequests(run, flight.requests);

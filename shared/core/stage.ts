@@ -4,6 +4,7 @@ import { KeyturnError } from '../schema/errors.js';
 import type { Reason } from '../schema/events.js';
 import { unsettled } from './current.js';
 import { generatePassword } from './password.js';
+import type { Login } from './ports.js';
 import type { Run, Site } from './run.js';
 import { moveCoordinates, writeValue, type SecretFields } from './secret-value.js';
 
@@ -11,9 +12,8 @@ import { moveCoordinates, writeValue, type SecretFields } from './secret-value.j
 const SHARE: Partial<Record<Reason, number>> = { reset: Infinity, manual: 0.8, trigger: 0.8, created: 0.8 };
 const AUTOMATIC_SHARE = 0.5;
 
-/** A password, and the other keys of the version that holds it. */
-export interface Staged {
-  readonly password: string;
+/** A login, and the other keys of the version that holds it. */
+export interface Staged extends Login {
   readonly fields: SecretFields;
 }
 
@@ -21,8 +21,8 @@ export function newPassword(run: Run, site: Site): string {
   return run.conceal(generatePassword(site.definition.passwordLength, run.ports.random));
 }
 
-export async function stage(run: Run, site: Site, id: string, { fields, password }: Staged): Promise<void> {
-  const text = writeValue(fields, site.target.coordinates, { username: site.definition.username, password });
+export async function stage(run: Run, site: Site, id: string, { fields, ...login }: Staged): Promise<void> {
+  const text = writeValue(fields, site.target.coordinates, login);
   // The id is ours alone. If it is taken, an earlier attempt wrote it and a stale read hid it.
   if ((await run.ports.store.stage(site.secret, { id, text })) === 'exists') throw unsettled(site);
 }

@@ -20,6 +20,14 @@ export interface State {
   /** Versions that were current before it, to tell a stale read by. */
   formerVersions: string[];
   sequence: number;
+  /** When the last announced change was verified. */
+  changedAt?: number;
+  /** A replaced version that still logs in. `successor` replaced it, and has the newest password. */
+  grace?: { secret: string; versionId: string; successor: string; until: number };
+  /** By consumer: the change that it was last refreshed for. */
+  rollouts: Record<string, { sequence: number; id?: string; isDone: boolean }>;
+  /** Set from a reset that asked for it until the sessions are ended. */
+  endsSessions?: boolean;
 
   schedule?: { key: string; dueAt?: number };
   /** When the oldest scheduled rotation that has not happened was due. */
@@ -54,6 +62,8 @@ export interface Request {
   /** The sender's own id, for a request from outside. */
   id?: string;
   trigger?: string;
+  endGrace?: boolean;
+  terminateSessions?: boolean;
 }
 
 /** A change that has begun: the database may have this version's password, and nothing else may. */
@@ -63,6 +73,10 @@ export interface Flight {
   base?: string;
   /** The version that a user changing its own password logged in with. Staging may take that one's label. */
   way?: string;
+  /** The version that goes on working beside it. */
+  kept?: string;
+  /** Set if the version only repeats a password that works, so that the database is not touched. */
+  isCopy?: boolean;
   /** Until when the password may still take effect, where that lags. */
   lagsUntil?: number;
   reason: Reason;
@@ -75,7 +89,7 @@ export interface Flight {
 }
 
 /** Work that fails, and backs off, independently of the rest. */
-export type Lane = 'change' | 'check' | 'publish';
+export type Lane = 'change' | 'check' | 'publish' | 'refresh' | 'retire';
 
 export interface Failure {
   code: FailureCode;
@@ -89,7 +103,7 @@ export interface Failure {
 }
 
 export type HistoryItem = { at: number } & (
-  | { what: 'adopted' | 'drift' | 'abandoned'; versionId: string }
+  | { what: 'adopted' | 'drift' | 'abandoned' | 'retired'; versionId: string }
   | { what: 'changed'; versionId: string; reason: Reason }
   | { what: 'failed'; code: FailureCode }
 );
@@ -99,6 +113,7 @@ export function emptyState(): State {
     claims: [],
     formerVersions: [],
     sequence: 0,
+    rollouts: {},
     requests: [],
     finished: {},
     stagedAt: [],

@@ -1,4 +1,5 @@
 /** When each kind of work is next due. Pure: the sweep's index and the job itself read the same answers. */
+import type { Consumer } from '../schema/consumer.js';
 import type { Definition } from '../schema/definition.js';
 import { HOUR, MINUTE, SECOND } from '../schema/duration.js';
 import { nextDue, type Schedule } from '../schema/schedule.js';
@@ -13,6 +14,7 @@ export const COMPARE_EVERY = HOUR;
 interface Standing {
   readonly state: State;
   readonly definition: Definition | undefined;
+  readonly consumers: readonly Consumer[];
   readonly isAdopted: boolean;
   readonly now: number;
 }
@@ -38,11 +40,14 @@ export function lookupOf(standing: Standing): Lookup {
   const wakeAt = Math.min(
     changeAt(standing),
     scheduleAt(standing),
+    isAdopted && staleConsumers(standing).length > 0 ? laneOpensAt(state, 'refresh') : Infinity,
+    retireAt(standing),
     isAdopted && !isChanging(state) ? observeAt(state) : Infinity,
     state.owed.length > 0 ? laneOpensAt(state, 'publish') : Infinity,
   );
   // Counted from the due time even before any job has noticed it, so that a dead worker raises the alarm too.
-  const late = state.overdueSince ?? state.schedule?.dueAt;
+  const due = state.overdueSince ?? state.schedule?.dueAt;
+  const late = due && Math.max(due, state.grace?.until ?? 0);
   return {
     wakeAt: wakeAt === Infinity ? undefined : Math.ceil(wakeAt),
     overdueAt:
@@ -52,13 +57,16 @@ export function lookupOf(standing: Standing): Lookup {
   };
 }
 
-function changeAt({ state, definition, isAdopted }: Standing): number {
+function changeAt({ state, definition, isAdopted, now }: Standing): number {
   const wanted =
     isChanging(state) ||
     state.deploy?.status === 'pending' ||
-    state.requests.length > 0 ||
+    state.endsSessions ||
+    (state.requests.length > 0 && !isHeldByGrace(state)) ||
     (definition !== undefined && !isAdopted);
-  return wanted ? laneOpensAt(state, 'change') : Infinity;
+  // A deploy that waits for a grace period is looked at now and then, not without pause.
+  const isIdle = isAdopted && !isChanging(state) && state.deploy?.status === 'pending' && isHeldByGrace(state);
+  return wanted ? Math.max(laneOpensAt(state, 'change'), isIdle ? now + MINUTE : 0) : Infinity;
 }
 
 function scheduleAt({ state, definition }: Standing): number {
@@ -92,4 +100,30 @@ export function nextCheckAt({ state, definition, now }: Standing): number | unde
 /** Whether a change is under way, by us or by the provider, so that a refusal would prove nothing. */
 export function isChanging({ flight, delegated, settling }: State): boolean {
   return (flight ?? delegated ?? settling) !== undefined;
+}
+
+/** A rotation would cut a grace period short, so it stays due. A reset or a repair never waits. */
+export function isHeldByGrace({ grace, requests }: State): boolean {
+  return (
+    grace !== undefined &&
+    !requests.some(({ reason, endGrace }) => endGrace === true || reason === 'reset' || reason === 'drift')
+  );
+}
+
+export function consumerKey({ cluster, service }: Consumer): string {
+  return `${cluster} ${service}`;
+}
+
+/** The consumers that are not known to have been restarted since the last change. */
+export function staleConsumers({ state, consumers }: Standing): Consumer[] {
+  return consumers.filter((consumer) => {
+    const rollout = state.rollouts[consumerKey(consumer)];
+    return state.changedAt !== undefined && !(rollout?.sequence === state.sequence && rollout.isDone);
+  });
+}
+
+export function retireAt(standing: Standing): number {
+  const { state, isAdopted } = standing;
+  if (!state.grace || state.flight || !isAdopted || staleConsumers(standing).length > 0) return Infinity;
+  return Math.max(state.grace.until, laneOpensAt(state, 'retire'));
 }

@@ -90,8 +90,8 @@ const user = z
     create: field.flag.optional().describe('Create the user if it is missing. Default: false.'),
     secret: field.secretId.optional().describe('Name or full ARN. Default: a new secret.'),
     kmsKeyArn: kmsKeyArn.optional().describe('The key of that secret, if it is not aws.kmsKeyArn.'),
-    strategy: z.literal('in-place', { error: 'must be in-place, the only strategy in this release' }).optional(),
-    retireAfter: unavailable('remove it'),
+    strategy: field.strategy.optional().describe('Default: in-place.'),
+    retireAfter: duration.optional().describe('With overlap: how long the old credential works. Default: 2h.'),
     ...timing,
     scheduler: z
       .literal('eventbridge', { error: 'must be eventbridge, the only scheduler in this release' })
@@ -149,6 +149,10 @@ const database = z
     master: master.optional(),
     port: field.port.optional(),
     dbname: field.sqlName.optional(),
+    consumers: z
+      .strictObject({ host: field.host, port: field.port.optional() })
+      .optional()
+      .describe('What the secrets name, where consumers use a reader or a proxy.'),
     tls: tls.optional(),
     securityGroupIds: z.array(idOf('sg')).optional().describe('Each gets an ingress rule for the worker.'),
     admin: z
@@ -176,7 +180,13 @@ const database = z
   })
   .superRefine(({ admin, rds, master, users = {} }, context) => {
     for (const [name, declared] of Object.entries(users)) {
-      const need = declared?.create ? 'create' : declared?.onDrift === 'repair' ? 'onDrift' : undefined;
+      const need = declared?.create
+        ? 'create'
+        : declared?.onDrift === 'repair'
+          ? 'onDrift'
+          : declared?.strategy === 'overlap'
+            ? 'strategy'
+            : undefined;
       if (!need || admin || (rds && master?.mode !== 'ignore')) continue;
       context.addIssue({
         code: 'custom',

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { SUPPORTED_ENGINES } from './engine.js';
+import { ENGINES } from './engine.js';
 import * as field from './fields.js';
 import { CREDENTIAL_ID_PATTERN } from './names.js';
 import { scheduleProblem } from './schedule.js';
@@ -34,12 +34,14 @@ const rdsSchema = z.object({
 export const definitionSchema = z.object({
   id: z.string().regex(CREDENTIAL_ID_PATTERN),
   database: z.object({
-    engine: z.enum(SUPPORTED_ENGINES),
+    engine: z.enum(ENGINES),
     /** These three are absent where RDS is asked for them. */
     host: field.host.optional(),
     port: field.port.optional(),
     dbname: field.sqlName.optional(),
     rds: rdsSchema.optional(),
+    /** What a secret tells its consumers, where that is a reader or a proxy. Keyturn never connects to it. */
+    consumers: z.object({ host: field.host, port: field.port.optional() }).optional(),
     tls: tlsSchema,
     adminSecret: field.secretId.optional(),
   }),
@@ -48,7 +50,9 @@ export const definitionSchema = z.object({
   /** Absent for a master, whose secret RDS names. So it does its `username`. */
   secret: field.secretId.optional(),
   master: z.object({ mode: z.enum(['follow', 'manage']), hasSchedule: field.flag }).optional(),
-  strategy: z.literal('in-place'),
+  strategy: field.strategy,
+  /** Absent means the default. It also counts when a user moves back from `overlap`. */
+  retireAfterSeconds: field.retireAfterSeconds.optional(),
   schedule: scheduleSchema,
   /** Absent means never. */
   checkEverySeconds: field.checkEverySeconds.optional(),
@@ -67,7 +71,7 @@ export interface Coordinates {
   readonly engine: string;
   readonly host: string;
   readonly port: number;
-  readonly dbname: string;
+  readonly dbname?: string | undefined;
 }
 
 export type RdsReference = z.output<typeof rdsSchema>;

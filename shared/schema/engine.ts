@@ -1,4 +1,5 @@
-export type Engine = 'postgres' | 'mysql' | 'mariadb';
+export const ENGINES = ['postgres', 'mysql', 'mariadb'] as const;
+export type Engine = (typeof ENGINES)[number];
 
 const SPELLINGS = new Map<string, Engine>([
   ['postgres', 'postgres'],
@@ -13,21 +14,20 @@ const SPELLINGS = new Map<string, Engine>([
   ['mariadb', 'mariadb'],
 ]);
 
-/** The engines that have a target. */
-export const SUPPORTED_ENGINES = ['postgres'] as const;
-export type SupportedEngine = (typeof SUPPORTED_ENGINES)[number];
-
-export const ENGINE_DEFAULTS: Record<SupportedEngine, { port: number; dbname: string }> = {
+/** A MySQL login needs no database. */
+export const ENGINE_DEFAULTS: Record<Engine, { port: number; dbname?: string }> = {
   postgres: { port: 5432, dbname: 'postgres' },
+  mysql: { port: 3306 },
+  mariadb: { port: 3306 },
 };
 
 /** The engine behind one of its RDS or common spellings, or why there is none. */
-export function findEngine(spelling: string): { engine: SupportedEngine } | { problem: string } {
-  const known = SPELLINGS.get(spelling.trim().toLowerCase());
-  const engine = SUPPORTED_ENGINES.find((supported) => supported === known);
-  if (engine) return { engine };
-  const cause = known
-    ? `"${spelling}" is ${known}, which this release cannot rotate`
-    : `"${spelling}" is not an engine`;
-  return { problem: `${cause}; use ${SUPPORTED_ENGINES.join(', ')}` };
+export function findEngine(spelling: string): { engine: Engine } | { problem: string } {
+  const engine = SPELLINGS.get(spelling.trim().toLowerCase());
+  return engine ? { engine } : { problem: `"${spelling}" is not an engine; use ${ENGINES.join(', ')}` };
+}
+
+/** RDS Proxy knows one user name and one password per secret, and so cannot serve two at once. */
+export function isRdsProxy(host: string | undefined): boolean {
+  return /\.proxy-\w+\.[\w.-]*amazonaws\.com(\.cn)?\.?$/i.test(host ?? '');
 }

@@ -4,7 +4,7 @@
  * - `never`: someone must act. The next schedule, request or deploy tries again.
  * - `backoff`: reported, and retried with growing pauses.
  * - `quiet`: retried likewise, and reported only if it lasts.
- * - `patient`: RDS is at work. Looked at often, and reported only if it lasts much longer.
+ * - `patient`: RDS or ECS is at work. Looked at often, and reported only if it lasts much longer.
  * - `silent`: someone meant it. Retried, and reported only when given up.
  */
 export const FAILURES = {
@@ -27,6 +27,7 @@ export const FAILURES = {
   internal: 'backoff',
   'lease-lost': 'quiet',
   'login-denied': 'never',
+  'login-taken': 'never',
   'master-followed': 'never',
   'master-impaired': 'never',
   'master-refused': 'backoff',
@@ -38,6 +39,8 @@ export const FAILURES = {
   'publish-failed': 'backoff',
   'repair-limit': 'never',
   'request-invalid': 'never',
+  'rollout-failed': 'backoff',
+  'rollout-stuck': 'patient',
   'secret-invalid': 'never',
   'secret-missing': 'never',
   'secret-not-rotatable': 'never',

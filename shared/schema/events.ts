@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { action, credentialId, requestId } from './job.js';
+import { action, credentialId, requestId, requestOptions } from './job.js';
 import { DETAIL_TYPE, EVENT_SOURCE } from './names.js';
 
 export const SCHEMA_VERSION = 1;
@@ -10,7 +10,9 @@ const common = {
   credential: z.string().describe('<database key>/<user key>'),
 };
 
-const reason = z.enum(['created', 'schedule', 'manual', 'trigger', 'reset', 'drift', 'database-created', 'external']);
+const REASONS = ['created', 'schedule', 'manual', 'trigger', 'reset', 'drift', 'database-created', 'external'] as const;
+/** Open, so that a subscriber built today reads a later release's events. */
+const reason = z.string().meta({ examples: [...REASONS] }) as unknown as z.ZodType<Reason>;
 const requestIds = z.array(z.string()).optional().describe('The Rotation Requested events that this answers.');
 
 const changed = z.object({
@@ -22,6 +24,14 @@ const changed = z.object({
   reason,
   verifiedAt: z.iso.datetime(),
   requestIds,
+});
+
+const retired = z.object({
+  ...common,
+  secretArn: z.string(),
+  versionId: z.string().describe('The version that no longer logs in.'),
+  currentVersionId: z.string(),
+  retiredAt: z.iso.datetime(),
 });
 
 const drift = z.object({
@@ -47,18 +57,26 @@ function envelope<Type extends string, Detail extends z.ZodType>(type: Type, det
 
 export const eventSchema = z.discriminatedUnion('detail-type', [
   envelope(DETAIL_TYPE.changed, changed),
+  envelope(DETAIL_TYPE.retired, retired),
   envelope(DETAIL_TYPE.drift, drift),
   envelope(DETAIL_TYPE.failed, failed),
 ]);
 
 /** Strict, so that a misspelt `action` is never taken for a plain rotation. */
-export const rotationRequestedSchema = z.strictObject({
-  credential: credentialId,
-  requestId: requestId.optional().describe("A request with one id runs once. Default: the event's own id."),
-  action: action.optional().describe('Default: rotate.'),
-});
+export const rotationRequestedSchema = z
+  .strictObject({
+    credential: credentialId,
+    requestId: requestId.optional().describe("A request with one id runs once. Default: the event's own id."),
+    action: action.optional().describe('Default: rotate.'),
+    ...requestOptions,
+  })
+  .refine(({ action, terminateSessions }) => !terminateSessions || action === 'reset', {
+    path: ['terminateSessions'],
+    error: 'needs the action "reset"',
+  });
 
-export type Reason = z.output<typeof reason>;
+export type Reason = (typeof REASONS)[number];
+export type CredentialRetiredDetail = z.output<typeof retired>;
 export type CredentialChangedDetail = z.output<typeof changed>;
 export type DriftDetectedDetail = z.output<typeof drift>;
 export type RotationFailedDetail = z.output<typeof failed>;

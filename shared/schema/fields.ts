@@ -67,3 +67,7 @@ export const checkEverySeconds = wholeNumber(60, 10 ** 12);
 export const rdsId = z
   .string()
   .regex(/^[A-Za-z][A-Za-z0-9-]{0,62}$/, { error: 'must be an RDS identifier, not an ARN or a host' });
+
+export const strategy = z.enum(['in-place', 'overlap'], { error: 'must be in-place or overlap' });
+export const DEFAULT_RETIRE_AFTER_SECONDS = 7200;
+export const retireAfterSeconds = wholeNumber(1, 10 ** 12);

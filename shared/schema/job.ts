@@ -8,10 +8,15 @@ export const credentialId = z
 export const requestId = z.string({ error: 'must be text' }).min(1).max(256);
 export const action = z.enum(['rotate', 'reset'], { error: 'must be "rotate" or "reset"' });
 
+export const requestOptions = {
+  endGrace: z.boolean().optional().describe('Rotate now, and so cut short a grace period that is running.'),
+  terminateSessions: z.boolean().optional().describe('With reset: also end the open sessions.'),
+};
+
 /** A message on the job queue: which credential, and why. All but `request` are hints, safe to lose or repeat. */
 export const jobSchema = z.discriminatedUnion('cause', [
   z.object({ cause: z.enum(['schedule', 'sweep', 'deploy', 'label', 'database']), credential: credentialId }),
-  z.object({ cause: z.literal('request'), credential: credentialId, requestId, action }),
+  z.object({ cause: z.literal('request'), credential: credentialId, requestId, action, ...requestOptions }),
 ]);
 
 export type Job = z.output<typeof jobSchema>;

@@ -4,6 +4,7 @@ export const EVENT_SOURCE = 'keyturn';
 
 export const DETAIL_TYPE = {
   changed: 'Credential Changed',
+  retired: 'Credential Retired',
   drift: 'Drift Detected',
   failed: 'Rotation Failed',
   requested: 'Rotation Requested',
@@ -33,6 +34,7 @@ export const METRIC_NAMESPACE = 'Keyturn';
 export const METRIC_DIMENSION = 'service';
 export const METRIC = {
   changed: 'CredentialChanged',
+  retired: 'CredentialRetired',
   drift: 'DriftDetected',
   failed: 'RotationFailed',
   overdue: 'RotationOverdue',
@@ -50,6 +52,7 @@ export const LEDGER = {
 } as const;
 
 export const CREDENTIAL_RESOURCE_TYPE = 'Custom::KeyturnCredential';
+export const CONSUMER_RESOURCE_TYPE = 'Custom::KeyturnConsumer';
 export const CREDENTIAL_ATTRIBUTE = {
   secretArn: 'SecretArn',
   secretName: 'SecretName',

@@ -1,12 +1,7 @@
-import type { SecretStore } from '../core/ports.js';
+import type { Login, SecretStore } from '../core/ports.js';
 import { parseFields, textOf } from '../core/secret-value.js';
 import { MINUTE } from '../schema/duration.js';
 import { hasCode, KeyturnError } from '../schema/errors.js';
-
-export interface Login {
-  readonly username: string;
-  readonly password: string;
-}
 
 /** Admin logins by secret, kept between jobs. */
 export type AdminCache = Map<string, { login: Login; until: number }>;

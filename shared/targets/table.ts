@@ -1,25 +1,26 @@
 import type { SecretStore, Target } from '../core/ports.js';
-import type { Definition, Located } from '../schema/definition.js';
-import type { SupportedEngine } from '../schema/engine.js';
+import type { Definition } from '../schema/definition.js';
+import type { Engine } from '../schema/engine.js';
 import { KeyturnError } from '../schema/errors.js';
 import { AdminLogin, type AdminCache } from './admin-login.js';
-
-type TargetFactory = (definition: Located, admin: AdminLogin | undefined) => Target;
+import { sqlTarget, type Driver } from './sql-target.js';
 
 /** Loaded on demand, so that a job never pays for another engine's driver. */
-const TARGETS: Record<SupportedEngine, () => Promise<TargetFactory>> = {
-  postgres: async () => (await import('./postgres/target.js')).postgresTarget,
+const DRIVERS: Record<Engine, () => Promise<Driver>> = {
+  postgres: async () => (await import('./postgres/driver.js')).postgres,
+  mysql: async () => (await import('./mysql/driver.js')).mysql,
+  mariadb: async () => (await import('./mysql/driver.js')).mysql,
 };
 
 export async function targetFor(declared: Definition, store: SecretStore, cache: AdminCache): Promise<Target> {
-  const { engine, adminSecret, host, port, dbname } = declared.database;
-  if (host === undefined || port === undefined || dbname === undefined) {
+  const { engine, adminSecret, host, port } = declared.database;
+  if (host === undefined || port === undefined) {
     throw new KeyturnError(
       'definition-invalid',
       `${declared.id} does not say where its database is. Give host or rds.`,
     );
   }
-  const definition = { ...declared, database: { ...declared.database, host, port, dbname } };
+  const definition = { ...declared, database: { ...declared.database, host, port } };
   const admin = adminSecret === undefined ? undefined : new AdminLogin(adminSecret, store, cache);
-  return (await TARGETS[engine]())(definition, admin);
+  return sqlTarget(await DRIVERS[engine](), definition, admin);
 }

@@ -3,6 +3,7 @@ import pg from 'pg';
 import type { Located } from '../../schema/definition.js';
 import { KeyturnError, messageOf } from '../../schema/errors.js';
 import { networkError } from '../network-error.js';
+import { noTls, readOnly } from '../refusals.js';
 
 export const INVALID_PASSWORD = '28P01';
 export const TOO_MANY_CONNECTIONS = '53300';
@@ -17,16 +18,12 @@ export function loginError(error: unknown, database: Located['database'], userna
   if (state === undefined) {
     // The driver gives this one no code.
     if (!messageOf(error).includes('does not support SSL')) return networkError(error, database);
-    return new KeyturnError(
-      'tls-failed',
-      `${place} does not offer TLS, and Keyturn never falls back to plain text. Turn TLS on at the server, or set ` +
-        'tls: disable.',
-    );
+    return noTls(database);
   }
   const remedies: Record<string, string> = {
     '28000': 'Check that the user has LOGIN, and that pg_hba.conf admits it from the worker, with this TLS setting.',
     '3D000': 'Correct dbname.',
-    '42501': `Run: GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(database.dbname)} TO ${pg.escapeIdentifier(username)};`,
+    '42501': `Run: GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(database.dbname ?? '')} TO ${pg.escapeIdentifier(username)};`,
   };
   const remedy = remedies[state];
   if (!remedy) return busy(error, database);
@@ -41,7 +38,8 @@ export function statementError(error: unknown, { database, username }: Located):
     return new KeyturnError(
       'privilege-missing',
       `The server does not allow the change to "${username}": ${said(error)}. Declare an admin that has CREATEROLE ` +
-        'and ADMIN OPTION on the user, and rds_password where password commands are restricted.',
+        'and ADMIN OPTION on the user, and rds_password where password commands are restricted. A setting that only a ' +
+        'superuser may make needs GRANT SET ON PARAMETER, or a superuser to make it on both logins.',
     );
   }
   if (state === '42939' || state === '42602') {
@@ -59,13 +57,6 @@ export function statementError(error: unknown, { database, username }: Located):
     );
   }
   return busy(error, database);
-}
-
-export function readOnly({ host, port }: Located['database']): KeyturnError {
-  return new KeyturnError(
-    'database-read-only',
-    `${host}:${port} is read-only. Unless it is failing over just now, set the host to the writer endpoint.`,
-  );
 }
 
 function busy(error: unknown, { host, port }: Located['database']): KeyturnError {

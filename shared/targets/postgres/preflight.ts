@@ -2,11 +2,13 @@
 import pg from 'pg';
 import type { Located } from '../../schema/definition.js';
 import { KeyturnError } from '../../schema/errors.js';
-import { readOnly } from './errors.js';
+import { adminItself, readOnly, userMissing } from '../refusals.js';
+import { rolesQuery, type Role } from './aliases.js';
 import type { Session } from './session.js';
 
 export interface Facts {
   standby: boolean;
+  dbname: string;
   actor: string;
   actorIsSuperuser: boolean;
   actorCreatesRoles: boolean;
@@ -20,11 +22,13 @@ export interface Facts {
   userUsesIam: boolean | null;
   /** For a missing user: whether a new one could. */
   userCanConnect: boolean;
+  /** The user and those of its two aliases that exist. */
+  roles: Role[] | null;
 }
 
 export async function readFacts(session: Session, username: string): Promise<Facts> {
   const [facts] = await session.select<Facts>(`
-    SELECT pg_is_in_recovery() AS standby, a.rolname AS actor,
+    SELECT pg_is_in_recovery() AS standby, current_database() AS dbname, a.rolname AS actor,
       a.rolsuper AS "actorIsSuperuser", a.rolcreaterole AS "actorCreatesRoles",
       has_database_privilege(a.oid, current_database(), 'CONNECT WITH GRANT OPTION') AS "actorGrantsConnect",
       current_setting('server_version_num')::int < 160000 OR pg_has_role(a.oid, u.oid, 'MEMBER WITH ADMIN OPTION')
@@ -32,7 +36,8 @@ export async function readFacts(session: Session, username: string): Promise<Fac
       u.oid IS NOT NULL AS "userExists", u.rolsuper AS "userIsSuperuser",
       u.rolcanlogin AND u.rolconnlimit <> 0 AS "userCanLogIn", u.rolvaliduntil < now() AS "userHasExpired",
       NOT u.rolsuper AND pg_has_role(u.oid, to_regrole('rds_iam'), 'MEMBER') AS "userUsesIam",
-      has_database_privilege(coalesce(u.rolname, 'public'), current_database(), 'CONNECT') AS "userCanConnect"
+      has_database_privilege(coalesce(u.rolname, 'public'), current_database(), 'CONNECT') AS "userCanConnect",
+      (${rolesQuery(username)}) AS roles
     FROM pg_roles a LEFT JOIN pg_roles u ON u.rolname = ${pg.escapeLiteral(username)}
     WHERE a.rolname = session_user`);
   if (!facts) throw new KeyturnError('database-busy', 'The role that Keyturn logged in as was dropped meanwhile.');
@@ -44,10 +49,7 @@ export function checkUser(facts: Facts, { username, create, database }: Located)
   const role = pg.escapeIdentifier(username);
   if (!facts.userExists) {
     if (create) return;
-    throw new KeyturnError(
-      'user-missing',
-      `${database.host}:${database.port} has no user ${role}. Correct the name (case matters), or set create: true.`,
-    );
+    throw userMissing(username, database);
   }
   const disabled = (cause: string, cure: string) =>
     new KeyturnError(
@@ -58,8 +60,8 @@ export function checkUser(facts: Facts, { username, create, database }: Located)
   if (facts.userHasExpired) throw disabled('has expired', `ALTER ROLE ${role} VALID UNTIL 'infinity'`);
   if (facts.userUsesIam) throw disabled('logs in through IAM only', `REVOKE rds_iam FROM ${role}`);
   if (!facts.userCanConnect) {
-    const cure = `GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(database.dbname)} TO ${role}`;
-    throw disabled(`may not connect to "${database.dbname}"`, cure);
+    const cure = `GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(facts.dbname)} TO ${role}`;
+    throw disabled(`may not connect to "${facts.dbname}"`, cure);
   }
 }
 
@@ -67,15 +69,9 @@ export function checkWritable(facts: Facts, { database }: Located): void {
   if (facts.standby) throw readOnly(database);
 }
 
-export function checkAdmin(facts: Facts, { username, database }: Located): void {
+export function checkAdmin(facts: Facts, { username }: Located): void {
   const [role, admin] = [pg.escapeIdentifier(username), pg.escapeIdentifier(facts.actor)];
-  if (facts.actor === username) {
-    throw new KeyturnError(
-      'definition-invalid',
-      `The user ${role} is the admin itself, so changing it would break the admin secret. To rotate the admin, ` +
-        'give this user the very same secret, spelt the same way.',
-    );
-  }
+  if (facts.actor === username) throw adminItself(username);
   if (facts.actorIsSuperuser) return;
   const lacks = (what: string, remedy: string) =>
     new KeyturnError('privilege-missing', `The admin ${admin} ${what}. ${remedy}`);
@@ -90,7 +86,7 @@ export function checkAdmin(facts: Facts, { username, database }: Located): void 
     throw lacks(`lacks ADMIN OPTION on ${role}`, `As a superuser, run: GRANT ${role} TO ${admin} WITH ADMIN OPTION;`);
   }
   if (!facts.userCanConnect && !facts.actorGrantsConnect) {
-    const grant = `GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(database.dbname)} TO ${admin} WITH GRANT OPTION`;
-    throw lacks(`cannot let a new user connect to "${database.dbname}"`, `As its owner, run: ${grant};`);
+    const grant = `GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(facts.dbname)} TO ${admin} WITH GRANT OPTION`;
+    throw lacks(`cannot let a new user connect to "${facts.dbname}"`, `As its owner, run: ${grant};`);
   }
 }

@@ -1,8 +1,9 @@
 import pg from 'pg';
+import type { Login } from '../../core/ports.js';
 import type { Located } from '../../schema/definition.js';
 import { SECOND } from '../../schema/duration.js';
-import type { Login } from '../admin-login.js';
 import { tlsOptions } from '../tls.js';
+import { within } from '../within.js';
 
 const CONNECT_SECONDS = 5;
 const QUERY_TIMEOUT = 7 * SECOND;
@@ -60,6 +61,11 @@ export class Session {
     return (results as unknown as pg.QueryResult<Row>[]).at(-2)?.rows ?? [];
   }
 
+  /** With the login's own settings, unlike every other statement. */
+  async holds(condition: string): Promise<boolean> {
+    return (await this.client.query<{ holds: boolean | null }>(`SELECT ${condition} AS holds`)).rows[0]?.holds ?? false;
+  }
+
   /** Runs statements and leaves the transaction open: whatever goes wrong here has changed nothing. */
   async begin(sql: string): Promise<void> {
     const durable = `SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'`;
@@ -70,12 +76,13 @@ export class Session {
     await this.client.query('COMMIT');
   }
 
+  async rollBack(): Promise<void> {
+    await this.client.query('ROLLBACK');
+  }
+
   /** Never fails, and never waits long for a server that has gone silent. */
   async close(): Promise<void> {
-    let timer: NodeJS.Timeout | undefined;
-    const silence = new Promise((resolve) => (timer = setTimeout(resolve, CLOSE_TIMEOUT)));
-    await Promise.race([this.client.end().catch(() => undefined), silence]);
-    clearTimeout(timer);
+    await within(CLOSE_TIMEOUT, this.client.end());
     this.client.connection.stream.destroy();
   }
 }

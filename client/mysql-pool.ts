@@ -1,0 +1,67 @@
+import { connect, Socket } from 'node:net';
+import type * as callbacks from 'mysql2';
+import type * as mysql from 'mysql2/promise';
+import type { CredentialCache } from './credential-cache.js';
+import { defaultCertificates } from './trust.js';
+
+const ACCESS_DENIED = 1045;
+
+type Settings = mysql.PoolOptions & { host: string; port: number };
+
+/**
+ * A real `mysql2/promise` pool whose new connections use a credential that works; its `pool` is the callback one.
+ * `driver` is your own `mysql2/promise` module. The secret gives host, port and database unless `config` does. TLS is
+ * verified unless `config.ssl` says otherwise; `false` turns it off.
+ */
+export function createMysqlPool(
+  driver: Pick<typeof mysql, 'createPool'>,
+  cache: CredentialCache,
+  config: Omit<mysql.PoolOptions, 'user' | 'password' | 'uri' | 'ssl'> & {
+    ssl?: mysql.PoolOptions['ssl'] | false;
+  } = {},
+): mysql.Pool {
+  const { ssl = { ca: defaultCertificates(), rejectUnauthorized: true, verifyIdentity: true } } = config;
+  const wrapper = driver.createPool({ ...config, ssl: ssl || undefined });
+  const { pool } = wrapper;
+
+  // The pool reads this for each connection that it makes.
+  const holder = pool.config as unknown as { connectionConfig: Settings };
+  const base = holder.connectionConfig;
+  Object.defineProperty(holder, 'connectionConfig', {
+    enumerable: false,
+    get(): Settings {
+      const { credential, refusal } = cache._next();
+      const {
+        host = credential?.host ?? base.host,
+        port = credential?.port ?? base.port,
+        database = credential?.dbname,
+      } = config;
+      const stream = refusal
+        ? () => new Socket().destroy(refusal)
+        : ((config.stream as unknown) ?? (config.socketPath ? undefined : () => dial(host, port)));
+      const login = { host, port, database, user: credential?.username, password: credential?.password, stream };
+      return Object.assign(Object.create(Object.getPrototypeOf(base) as object) as Settings, base, login);
+    },
+  });
+
+  const getConnection = pool.getConnection.bind(pool);
+  const take = () =>
+    new Promise<callbacks.PoolConnection>((resolve, reject) =>
+      getConnection((error, connection) => (error ? reject(error) : resolve(connection))),
+    );
+  pool.on('connection', () => cache._accepted());
+  // `query` and `execute` take their connection through here before they send anything, so nothing is ever repeated.
+  pool.getConnection = (done) =>
+    void cache
+      ._retry(take, (error) => (error as { errno?: number }).errno === ACCESS_DENIED)
+      .then(
+        (connection) => process.nextTick(done, null, connection),
+        (error: unknown) => process.nextTick(done, error),
+      );
+  return wrapper;
+}
+
+/** The driver leaves it to Node to check a certificate against an address, and Node takes that from `_host`. */
+function dial(host: string, port: number): Socket {
+  return Object.assign(connect({ host, port, noDelay: true, keepAlive: true }), { _host: host });
+}

@@ -1,0 +1,60 @@
+import { Annotations, CustomResource, Duration, Stack } from 'aws-cdk-lib';
+import { InterfaceVpcEndpointAwsService } from 'aws-cdk-lib/aws-ec2';
+import type { IBaseService } from 'aws-cdk-lib/aws-ecs';
+import { Construct } from 'constructs';
+import type { Consumer } from '../shared/schema/consumer.js';
+import { CONSUMER_RESOURCE_TYPE } from '../shared/schema/names.js';
+import type { Credential } from './credential.js';
+import { Misuse } from './misuse.js';
+
+export interface ConsumerRefreshProps {
+  readonly credential: Credential;
+  /** With ECS's own deployment controller. */
+  readonly service: IBaseService;
+}
+
+/**
+ * Redeploys an ECS service once per change of a credential. With `overlap`, the old credential is not retired before
+ * the old tasks are gone. It belongs in the service's stack.
+ */
+export class ConsumerRefresh extends Construct {
+  constructor(scope: Construct, id: string, { credential, service }: ConsumerRefreshProps) {
+    super(scope, id);
+    const { rotator } = credential.database;
+    if (Stack.of(this).environment !== Stack.of(rotator).environment) {
+      throw new Misuse(this, "a service must be in its rotator's account and Region; give both stacks the same env.");
+    }
+    const { deploymentController } = (service.node.defaultChild ?? {}) as { deploymentController?: { type?: string } };
+    if ((deploymentController?.type ?? 'ECS') !== 'ECS') {
+      throw new Misuse(
+        this,
+        "only a service with ECS's own deployment controller can be redeployed; start yours from onChanged.",
+      );
+    }
+    warnIfInPlace(this, credential);
+
+    const { service: keyturn, network, access } = rotator._parts;
+    network?.reach('Ecs', InterfaceVpcEndpointAwsService.ECS);
+    const consumer: Consumer = {
+      credential: credential.credentialId,
+      cluster: service.cluster.clusterName,
+      service: service.serviceName,
+    };
+    const resource = new CustomResource(this, 'Resource', {
+      resourceType: CONSUMER_RESOURCE_TYPE,
+      serviceToken: keyturn.resource.function.functionArn,
+      serviceTimeout: Duration.minutes(10),
+      properties: { Consumer: consumer },
+    });
+    resource.node.addDependency(credential._resource, access.grantRefresh(this, service.serviceArn));
+  }
+}
+
+export function warnIfInPlace(scope: Construct, { strategy, credentialId }: Credential): void {
+  if (strategy.name !== 'in-place') return;
+  Annotations.of(scope).addWarningV2(
+    'keyturn:inPlaceTasks',
+    `${credentialId} is rotated in place, so new connections will fail from each rotation until the tasks are ` +
+      'replaced. Use Strategy.overlap(), or keyturn/client.',
+  );
+}

@@ -1,0 +1,132 @@
+import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import mysql2 from 'mysql2/promise';
+import type { Login } from './postgres.js';
+import { freePort, ServerProcess } from './server-process.js';
+
+/** A real MySQL or MariaDB on a loopback port, with TLS and a log of every statement, that leaves nothing behind. */
+export class MySql {
+  readonly host = '127.0.0.1';
+  readonly process: ServerProcess;
+  readonly superuser: Login = { username: 'boss', password: randomUUID() };
+
+  /** `prefix` is the folder above the server's `bin`. */
+  static async start(engine: 'mysql' | 'mariadb', prefix: string): Promise<MySql> {
+    const server = new MySql(engine, prefix, await freePort());
+    const { process, superuser } = server;
+    try {
+      const data = ['--no-defaults', `--datadir=${process.path('data')}`];
+      if (engine === 'mysql') process.run('bin/mysqld', [...data, '--initialize-insecure']);
+      else process.run('bin/mariadb-install-db', [...data, '--skip-test-db', '--skip-name-resolve', '--force']);
+      const account = `${superuser.username}@'%'`;
+      process.write(
+        'init.sql',
+        `CREATE USER IF NOT EXISTS ${account} IDENTIFIED BY '${superuser.password}';\nGRANT ALL ON *.* TO ${account} WITH GRANT OPTION;\n`,
+      );
+      await server.resume();
+    } catch (error) {
+      await server.remove();
+      throw error;
+    }
+    return server;
+  }
+
+  private constructor(
+    readonly engine: 'mysql' | 'mariadb',
+    private readonly prefix: string,
+    readonly port: number,
+  ) {
+    this.process = new ServerProcess(prefix, 'SIGKILL');
+  }
+
+  get ca(): string {
+    return this.process.read('ca.pem');
+  }
+
+  get log(): string {
+    return this.process.read('general.log') + this.process.read('log');
+  }
+
+  connect({ username, password, dbname } = this.superuser): Promise<mysql2.Connection> {
+    const { host, port, ca } = this;
+    return mysql2.createConnection({
+      host,
+      port,
+      user: username,
+      password,
+      database: dbname,
+      ssl: { ca },
+      multipleStatements: true,
+    });
+  }
+
+  async query(sql: string, login = this.superuser): Promise<unknown> {
+    const connection = await this.connect(login);
+    return (await connection.query(sql).finally(() => connection.end()))[0];
+  }
+
+  /** False only if the password is refused. */
+  async accepts({ username, password }: Login): Promise<boolean> {
+    try {
+      await (await this.connect({ username, password })).end();
+      return true;
+    } catch (error) {
+      if ((error as { errno?: number }).errno === 1045) return false;
+      throw error;
+    }
+  }
+
+  /** Makes an account with the rights that matter of the RDS master, which has no SUPER. */
+  async addAdmin(username: string): Promise<Login> {
+    const [account, password] = [`${mysql2.escape(username)}@'%'`, randomUUID()];
+    const kill = this.engine === 'mysql' ? 'CONNECTION_ADMIN' : 'CONNECTION ADMIN';
+    await this.query(
+      `CREATE USER ${account}; GRANT CREATE USER, PROCESS, ${kill} ON *.* TO ${account}; GRANT SELECT ON mysql.* TO ${account}`,
+    );
+    await this.setPassword(username, password);
+    return { username, password };
+  }
+
+  /** As a person would, but kept out of the log, so that a password found there was put there by Keyturn. */
+  async setPassword(username: string, password: string, host = '%'): Promise<void> {
+    const connection = await this.connect();
+    await connection.query('SET sql_log_off = 1');
+    await connection
+      .query('ALTER USER ?@? IDENTIFIED BY ?', [username, host, password])
+      .finally(() => connection.end());
+  }
+
+  resume(): Promise<void> {
+    const files = {
+      datadir: 'data',
+      socket: 'socket',
+      'pid-file': 'pid',
+      'init-file': 'init.sql',
+      'general-log-file': 'general.log',
+      'ssl-ca': 'ca.pem',
+      'ssl-cert': 'server.pem',
+      'ssl-key': 'server.key',
+    };
+    const words = [
+      ...[
+        '--no-defaults',
+        `--bind-address=${this.host}`,
+        `--port=${this.port}`,
+        '--skip-name-resolve',
+        '--general-log=1',
+        '--performance-schema=OFF',
+      ],
+      ...Object.entries(files).map(([name, file]) => `--${name}=${this.process.path(file)}`),
+      ...(this.engine === 'mysql' ? ['--mysqlx=OFF', '--skip-log-bin'] : []),
+    ];
+    const program = ['sbin/mariadbd', 'libexec/mariadbd', 'bin/mariadbd', 'bin/mysqld'].find((path) =>
+      existsSync(join(this.prefix, path)),
+    );
+    return this.process.start(program ?? 'bin/mysqld', words, () => this.query('SELECT 1'));
+  }
+
+  remove(): Promise<void> {
+    return this.process.remove();
+  }
+}

@@ -1,0 +1,54 @@
+import { isRdsProxy } from '../schema/engine.js';
+import { hasCode, KeyturnError } from '../schema/errors.js';
+import type { Reason } from '../schema/events.js';
+import { readStored, type Stored } from './current.js';
+import { keptOf } from './grace.js';
+import type { Kept } from './ports.js';
+import type { Run, Site } from './run.js';
+import { textOf } from './secret-value.js';
+
+export interface Plan {
+  /** The login that gets the new password. */
+  readonly username: string;
+  /** The one that goes on working beside it. */
+  readonly kept?: (Kept & { readonly versionId: string }) | undefined;
+}
+
+export async function planLogins(run: Run, site: Site, current: Stored, reason: Reason): Promise<Plan> {
+  const { definition, target } = site;
+  const inUse = current.value.kind === 'credential' ? current.value.username : definition.username;
+  const isOverlap = definition.strategy === 'overlap';
+  if (isOverlap && isRdsProxy(textOf(current.value.fields.host))) {
+    throw new KeyturnError(
+      'definition-invalid',
+      `Secret ${site.secret} names an RDS Proxy, which knows one login at a time. Use the strategy in-place.`,
+    );
+  }
+  // A user that moves back from an alias gets a grace period too.
+  const isGraceful = isOverlap || inUse !== definition.username;
+  const kept = reason === 'reset' ? undefined : await keepable(run, site, isGraceful ? current : undefined, reason);
+  const busy = kept?.username ?? inUse;
+  const alias = isOverlap ? target.aliases?.find((name) => name !== busy) : undefined;
+  const username = alias ?? definition.username;
+  // A role has one password, so where there are aliases, the one that gets the new password keeps nothing.
+  return { username, kept: target.aliases && kept?.username === username ? undefined : kept };
+}
+
+/** The current version if it works. If not, consumers may still be running on the one that is in its grace period. */
+async function keepable(run: Run, site: Site, current: Stored | undefined, reason: Reason): Promise<Plan['kept']> {
+  const { grace } = run.state;
+  const mayKeepGrace = grace?.secret === site.secret && (current !== undefined || reason === 'drift');
+  for (const read of [
+    () => current,
+    () => (mayKeepGrace ? readStored(run, site, { id: grace.versionId }) : undefined),
+  ]) {
+    const { id, value } = (await read()) ?? {};
+    if (id === undefined || value?.kind !== 'credential') continue;
+    // A login that is shut out is not worth keeping, and the change itself finds out whether the user is too.
+    const outcome = await site.target.login(value).catch((error: unknown) => {
+      if (!hasCode(error, 'login-denied')) throw error;
+    });
+    if (outcome === 'accepted') return { ...(await keptOf(run, site, id, value)), versionId: id };
+  }
+  return undefined;
+}

@@ -1,0 +1,57 @@
+/** Ending what a change left behind: the old credential after its grace period, and sessions after a reset. */
+import { HOUR } from '../schema/duration.js';
+import { invalidSecret, readCurrent, readStored } from './current.js';
+import { graceEnd, keptOf, passGrace } from './grace.js';
+import { openChange } from './open-change.js';
+import type { AcceptingChange } from './ports.js';
+import { TIME_TO_APPLY, type Run, type Site } from './run.js';
+import { isSameLogin } from './secret-value.js';
+
+export async function retire(run: Run): Promise<void> {
+  const { state } = run;
+  const { grace } = state;
+  const site = await run.adoptedSite();
+  if (!site || !grace) return;
+  const current = await readCurrent(run, site);
+  const { id, value } = current;
+  if (id === undefined || value.kind !== 'credential') throw invalidSecret(site, value);
+
+  const old = grace.secret === site.secret ? (await readStored(run, site, { id: grace.versionId })).value : undefined;
+  if (old && isSameLogin(old, value)) {
+    // Someone has gone back to the old credential. It stays, and the newer one, which others may hold, has its own grace.
+    const until = graceEnd(run, site);
+    state.grace = { ...grace, versionId: grace.successor, until };
+    state.compareAt = run.now;
+    return;
+  }
+  if ((await site.target.login(value)) === 'refused') {
+    // The old credential may be the only one that works. A check finds the drift, and a waiting rotation may go ahead.
+    grace.until = run.now + HOUR;
+    state.checkAt = run.now;
+    for (const request of state.requests) request.endGrace = true;
+    return;
+  }
+  const kept = await keptOf(run, site, id, value);
+  await withChange(run, site, (change) => change.retire?.(kept));
+  passGrace(run, site, undefined, id);
+}
+
+export async function endSessions(run: Run): Promise<void> {
+  const site = await run.adoptedSite();
+  if (site) await withChange(run, site, (change) => change.endSessions?.());
+  delete run.state.endsSessions;
+}
+
+async function withChange(
+  run: Run,
+  site: Site,
+  act: (change: AcceptingChange) => Promise<void> | undefined,
+): Promise<void> {
+  const { change } = await openChange(run, site, await readCurrent(run, site), 'manual');
+  try {
+    run.needTime(TIME_TO_APPLY);
+    if (change.kind === 'accepts') await act(change);
+  } finally {
+    await change.close();
+  }
+}

@@ -1,0 +1,129 @@
+/** The two login roles of `overlap`. Each is a member of the user's role and becomes it at login, so it owns nothing. */
+import { createHash } from 'node:crypto';
+import pg from 'pg';
+import { KeyturnError } from '../../schema/errors.js';
+
+export interface Role {
+  name: string;
+  comment: string | null;
+  canLogIn: boolean;
+  connectionLimit: number;
+  validUntil: string | null;
+  replicates: boolean;
+  isMember: boolean | null;
+  /** `name=value`, for one database or for all. */
+  settings: { database: string | null; entries: string[] }[] | null;
+}
+
+/** Their values are lists, each of whose items is quoted by itself. */
+const LIST_SETTINGS = /^(search_path|temp_tablespaces|(session|local)_preload_libraries)$/i;
+
+const { escapeIdentifier: name, escapeLiteral: literal } = pg;
+
+export function aliasesOf(username: string): readonly [string, string] {
+  let stem = username;
+  if (Buffer.byteLength(`${stem}_keyturn_a`) > 63) {
+    const characters = [...username];
+    while (Buffer.byteLength(characters.join('')) > 44) characters.pop();
+    stem = `${characters.join('')}_${createHash('sha256').update(username).digest('hex').slice(0, 8)}`;
+  }
+  return [`${stem}_keyturn_a`, `${stem}_keyturn_b`];
+}
+
+/** The comment by which we know a role as our own. */
+function markOf(username: string): string {
+  return `Keyturn logs in to ${username} through this role.`;
+}
+
+export function ourAliases(roles: Role[], username: string): Role[] {
+  return roles.filter((role) => role.name !== username && role.comment === markOf(username));
+}
+
+/** For use where `u` is the user's row of pg_roles. */
+export function rolesQuery(username: string): string {
+  return `
+    SELECT json_agg(json_build_object(
+      'name', r.rolname, 'comment', shobj_description(r.oid, 'pg_authid'), 'canLogIn', r.rolcanlogin,
+      'connectionLimit', r.rolconnlimit, 'validUntil', r.rolvaliduntil, 'replicates', r.rolreplication,
+      'isMember', pg_has_role(r.oid, u.oid, 'USAGE'),
+      'settings', (
+        SELECT json_agg(json_build_object('database', d.datname, 'entries', s.setconfig))
+        FROM pg_db_role_setting s LEFT JOIN pg_database d ON d.oid = s.setdatabase WHERE s.setrole = r.oid)))
+    FROM pg_roles r WHERE r.rolname IN (${[username, ...aliasesOf(username)].map(literal).join(', ')})`;
+}
+
+export function checkAliases(roles: Role[], username: string): void {
+  const ours = ourAliases(roles, username);
+  const foreign = roles.find((role) => role.name !== username && !ours.includes(role));
+  if (foreign) {
+    throw new KeyturnError(
+      'login-taken',
+      `The strategy overlap needs the role name ${name(foreign.name)}, and Keyturn did not create the role that has ` +
+        'it. Rename that role, or use in-place.',
+    );
+  }
+  const disabled = ours.find((role) => !role.canLogIn);
+  if (disabled) {
+    const cure = `ALTER ROLE ${name(disabled.name)} LOGIN`;
+    throw new KeyturnError(
+      'user-disabled',
+      `The login ${name(disabled.name)} may not log in, and Keyturn leaves it so. To undo that, run: ${cure};`,
+    );
+  }
+}
+
+/** With no password, so nobody can log in as it yet. */
+export function createAlias(alias: string, username: string): string[] {
+  return [`CREATE ROLE ${name(alias)} LOGIN INHERIT`, `COMMENT ON ROLE ${name(alias)} IS ${literal(markOf(username))}`];
+}
+
+/**
+ * What makes a login behave as the user's role would. Privileges come with the role; settings, the connection limit,
+ * the expiry and REPLICATION go by the login, and are copied. Only differences are written, since some need a superuser.
+ */
+export function mirror(alias: string, roles: Role[], username: string): string[] {
+  const [from, to] = [username, alias].map((wanted) => roles.find((role) => role.name === wanted));
+  const alter = `ALTER ROLE ${name(alias)}`;
+  const statements = to?.isMember ? [] : [`${alter} INHERIT`, `GRANT ${name(username)} TO ${name(alias)}`];
+  const [limit, expiry, replicates] = [
+    from?.connectionLimit ?? -1,
+    from?.validUntil ?? 'infinity',
+    from?.replicates ?? false,
+  ];
+  if (limit !== (to?.connectionLimit ?? -1)) statements.push(`${alter} CONNECTION LIMIT ${limit}`);
+  if (expiry !== (to?.validUntil ?? 'infinity')) statements.push(`${alter} VALID UNTIL ${literal(expiry)}`);
+  if (replicates !== (to?.replicates ?? false)) statements.push(`${alter} ${replicates ? '' : 'NO'}REPLICATION`);
+
+  // A role setting of the user's own comes second, and wins, as it did for the user.
+  const wanted = new Map([[settingKey(null, 'role'), username], ...settingsOf(from)]);
+  const present = settingsOf(to);
+  for (const key of new Set([...wanted.keys(), ...present.keys()])) {
+    const [database, setting] = JSON.parse(key) as [string | null, string];
+    const value = wanted.get(key);
+    if (value === present.get(key)) continue;
+    const change =
+      value === undefined ? `RESET ${name(setting)}` : `SET ${name(setting)} TO ${valueOf(setting, value)}`;
+    statements.push(`${alter} ${database === null ? '' : `IN DATABASE ${name(database)} `}${change}`);
+  }
+  return statements;
+}
+
+function settingKey(database: string | null, setting: string): string {
+  return JSON.stringify([database, setting]);
+}
+
+function settingsOf(role: Role | undefined): Map<string, string> {
+  const entries = (role?.settings ?? []).flatMap(({ database, entries: texts }) =>
+    texts.map((text): [string, string] => [
+      settingKey(database, text.slice(0, text.indexOf('='))),
+      text.slice(text.indexOf('=') + 1),
+    ]),
+  );
+  return new Map(entries.filter(([key, value]) => !(key.endsWith('"role"]') && value === 'none')));
+}
+
+function valueOf(setting: string, value: string): string {
+  if (!LIST_SETTINGS.test(setting)) return literal(value);
+  const items = [...value.matchAll(/"((?:[^"]|"")*)"|([^,\s]+)/g)];
+  return items.map(([, quoted, bare = '']) => literal(quoted?.replaceAll('""', '"') ?? bare)).join(', ') || literal('');
+}

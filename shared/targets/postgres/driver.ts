@@ -1,0 +1,81 @@
+import pg from 'pg';
+import type { Login } from '../../core/ports.js';
+import type { Located } from '../../schema/definition.js';
+import { KeyturnError } from '../../schema/errors.js';
+import type { Connection, Driver } from '../sql-target.js';
+import { aliasesOf, checkAliases } from './aliases.js';
+import { changeThrough } from './change.js';
+import { INVALID_PASSWORD, loginError, sqlState, statementError, TOO_MANY_CONNECTIONS } from './errors.js';
+import { checkAdmin, checkUser, checkWritable, readFacts } from './preflight.js';
+import { Session } from './session.js';
+
+export const postgres: Driver = { aliasesOf, login, connect };
+
+async function login({ database, username }: Located, as: Login): Promise<'accepted' | 'refused'> {
+  const session = await Session.create(database, as);
+  try {
+    await session.connect();
+    if (as.username !== username) await checkActsAs(session, as.username, username);
+  } catch (error) {
+    if (error instanceof KeyturnError) throw error;
+    if (sqlState(error) === INVALID_PASSWORD) return 'refused';
+    // A user whose pool fills its connection limit has still proved its password, and that pool needs the new one.
+    const proved = sqlState(error) === TOO_MANY_CONNECTIONS && session.wasAuthenticated;
+    if (!proved) throw loginError(error, database, as.username);
+  } finally {
+    await session.close();
+  }
+  if (!session.wasAskedForPassword) throw unchecked(as.username);
+  return 'accepted';
+}
+
+/** An alias whose membership was revoked still logs in, with a warning, as nobody in particular. */
+async function checkActsAs(session: Session, alias: string, username: string): Promise<void> {
+  const isMember = `pg_catalog.pg_has_role(session_user, pg_catalog.to_regrole(${pg.escapeLiteral(pg.escapeIdentifier(username))}), 'MEMBER')`;
+  if (await session.holds(`current_user <> session_user AND ${isMember}`)) return;
+  throw new KeyturnError(
+    'login-denied',
+    `The login "${alias}" no longer acts as "${username}". Rotate or reset it, which mends that.`,
+  );
+}
+
+async function connect(definition: Located, as: Login): Promise<Connection | 'refused'> {
+  const { database, username } = definition;
+  const session = await Session.create(database, as);
+  try {
+    await session.connect();
+  } catch (error) {
+    await session.close();
+    if (sqlState(error) === INVALID_PASSWORD) return 'refused';
+    throw loginError(error, database, as.username);
+  }
+  const inspect = () =>
+    readFacts(session, username).catch((error: unknown) => {
+      throw error instanceof KeyturnError ? error : statementError(error, definition);
+    });
+  return {
+    close: () => session.close(),
+    async inspectUser() {
+      const facts = await inspect();
+      checkUser(facts, definition);
+      return facts.userExists;
+    },
+    async openChange(actor) {
+      if (actor === 'self' && !session.wasAskedForPassword) throw unchecked(username);
+      const facts = await inspect();
+      checkWritable(facts, definition);
+      checkUser(facts, definition);
+      if (actor === 'admin') checkAdmin(facts, definition);
+      if (definition.strategy === 'overlap') checkAliases(facts.roles ?? [], username);
+      return changeThrough(session, definition, facts, actor);
+    },
+  };
+}
+
+function unchecked(username: string): KeyturnError {
+  return new KeyturnError(
+    'password-unchecked',
+    `The server lets "${username}" in without asking for a password, so no password can be verified. Use ` +
+      'scram-sha-256 for this user in pg_hba.conf.',
+  );
+}

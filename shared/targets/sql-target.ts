@@ -1,0 +1,63 @@
+import type { AcceptingChange, Login, Target } from '../core/ports.js';
+import type { Located } from '../schema/definition.js';
+import { hasCode } from '../schema/errors.js';
+import type { AdminLogin } from './admin-login.js';
+
+/** What an engine brings. Every method throws a `KeyturnError`, and `refused` is a definite refusal of the password. */
+export interface Driver {
+  aliasesOf?(username: string): readonly [string, string];
+  login(definition: Located, login: Login): Promise<'accepted' | 'refused'>;
+  connect(definition: Located, as: Login): Promise<Connection | 'refused'>;
+}
+
+export interface Connection {
+  /** As the admin. Whether the user exists; throws if no new password would let it in. */
+  inspectUser(): Promise<boolean>;
+  /** Checks that this login may make the change. Closing the change closes the connection. */
+  openChange(as: 'admin' | 'self'): Promise<AcceptingChange>;
+  close(): Promise<void>;
+}
+
+/** A user of a SQL server, changed through an admin or by itself. */
+export function sqlTarget(driver: Driver, definition: Located, admin: AdminLogin | undefined): Target {
+  const { username, database } = definition;
+  const { engine, host, port, dbname, consumers } = database;
+  const connect = (as: Login) => driver.connect(definition, as);
+
+  async function explainRefusal(): Promise<'password' | 'user-missing'> {
+    let connection: Connection | undefined;
+    try {
+      connection = await admin?.connect(connect);
+      return (await connection?.inspectUser()) === false ? 'user-missing' : 'password';
+    } catch (error) {
+      // An admin that is locked out too does not make the user's refusal any less definite.
+      if (hasCode(error, 'admin-refused')) return 'password';
+      throw error;
+    } finally {
+      await connection?.close();
+    }
+  }
+
+  async function open(password = ''): Promise<AcceptingChange | 'refused'> {
+    const connection = await (admin ? admin.connect(connect) : connect({ username, password }));
+    if (connection === 'refused') return connection;
+    try {
+      return await connection.openChange(admin ? 'admin' : 'self');
+    } catch (error) {
+      admin?.forget();
+      await connection.close();
+      throw error;
+    }
+  }
+
+  return {
+    account: `${username} at ${host.toLowerCase().replace(/\.$/, '')}:${port}`,
+    username,
+    aliases: driver.aliasesOf?.(username),
+    coordinates: { engine, host: consumers?.host ?? host, port: consumers?.port ?? port, dbname },
+    hasAdmin: admin !== undefined,
+    login: (login) => driver.login(definition, login),
+    explainRefusal,
+    open,
+  };
+}
