@@ -119,12 +119,12 @@ async function earlierCredential(run: Run, site: Site): Promise<Staged | undefin
 /** Makes a version of a password that has just logged in. The database is not touched. */
 async function copy(run: Run, site: Site, current: Stored, staged: Staged): Promise<void> {
   delete run.state.spare;
-  const { flight } = await beginFlight(
-    run,
-    site,
-    { reason: 'created', base: current.id, isCopy: true },
-    staged.username,
-  );
+  const { flight } = await beginFlight(run, site, {
+    reason: 'created',
+    base: current.id,
+    isCopy: true,
+    username: staged.username,
+  });
   await stage(run, site, flight.versionId, staged);
   await promote(run, site, flight, staged);
 }

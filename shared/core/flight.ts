@@ -9,11 +9,10 @@ export async function beginFlight(
   run: Run,
   site: Site,
   plan: Omit<Flight, 'versionId' | 'requests' | 'purpose' | 'secret' | 'definition'>,
-  username: string,
 ): Promise<{ flight: Flight; isSpare: boolean }> {
   const { state } = run;
   const { secret, definition } = site;
-  const { reason, base } = plan;
+  const { reason, base, username } = plan;
   // A spare serves the same definition and base only, and never a reset that came after it: it may have leaked too.
   const resets = state.requests.filter((request) => request.reason === 'reset').map((request) => request.key);
   const purpose = digest([definition, secret, base, resets, username]);

@@ -26,8 +26,8 @@ export async function rotate(run: Run, site: Site, reason: Reason): Promise<void
     const lagsUntil = change.kind === 'accepts' && change.lag ? run.now + change.lag : undefined;
     // A spare holds a password of our choosing, which a target that picks cannot take.
     if (change.kind === 'picks') delete run.state.spare;
-    const plan = { reason, base: current.id, way, kept: kept?.versionId, lagsUntil };
-    const { flight, isSpare } = await beginFlight(run, site, plan, username);
+    const plan = { reason, username, base: current.id, way, kept: kept?.versionId, lagsUntil };
+    const { flight, isSpare } = await beginFlight(run, site, plan);
     if (change.kind === 'picks') return await takePassword(run, site, flight, change, { fields, username });
     const staged = await stageOurs(run, site, flight, { fields, username }, isSpare);
     await givePassword(run, site, flight, change, staged, kept);

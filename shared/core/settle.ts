@@ -7,7 +7,7 @@ import { promote } from './promote.js';
 import { putBack } from './put-back.js';
 import { finishRequests, isReset } from './requests.js';
 import type { Run, Site } from './run.js';
-import { newPassword, stage } from './stage.js';
+import { newPassword, relocated, stage } from './stage.js';
 import type { Flight } from './state.js';
 
 /**
@@ -52,13 +52,8 @@ async function settleFlight(run: Run, site: Site, flight: Flight): Promise<'land
   const current = await readCurrent(run, site);
   if (value.kind !== 'credential') {
     // "Not found" may be a stale read. A write under the same id fails if the version exists after all.
-    await stage(run, site, flight.versionId, {
-      fields: current.value.fields,
-      username: site.definition.username,
-      password: newPassword(run, site),
-    });
-    // That version serves as a spare only if the next change is for the same login.
-    if (site.definition.strategy === 'overlap') flight.purpose = '';
+    const fields = relocated(run, site, current.value.fields);
+    await stage(run, site, flight.versionId, { fields, username: flight.username, password: newPassword(run, site) });
   } else if (current.id === flight.versionId && !isReset(flight.reason)) {
     // The rotation was done, and someone has changed the password since. That is for a check to find.
     finishRequests(run, flight.requests);

@@ -69,6 +69,8 @@ export interface Request {
 /** A change that has begun: the database may have this version's password, and nothing else may. */
 export interface Flight {
   versionId: string;
+  /** The login that gets the password. */
+  username: string;
   /** The version that was current when it began. */
   base?: string;
   /** The version that a user changing its own password logged in with. Staging may take that one's label. */

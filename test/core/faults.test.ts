@@ -33,6 +33,7 @@ const JOBS = {
     (world) => world.ledger.declare(ID, definitionOf({ rotateWhenChanged: { a: '1' } })),
     { cause: 'deploy' },
   ),
+  'a rotation with overlap': prepared({ strategy: 'overlap' }, () => undefined, request('rotate')),
   'a rotation where the target picks': prepared({}, (world) => (world.server.picks = true), request('rotate')),
   'a first deploy': async () => {
     const world = new World();
@@ -91,34 +92,41 @@ describe('any history', () => {
 
   it('keeps the promises, and ends well once the faults stop', () =>
     fc.assert(
-      fc.asyncProperty(fc.boolean(), fc.array(step, { maxLength: 12 }), async (admin, steps) => {
-        const world = await World.adopted({ admin });
-        const jobs = [];
-        for (const { what, id, fault } of steps) {
-          const stop = fault && inject(world, fault[0], FAULTS[fault[1]]);
-          if (what === 'edit') world.write({ ...world.current(), note: id });
-          else if (what === 'wait') await world.pass(10 * MINUTE);
-          else if (what === 'redeploy') await world.deploy({ admin });
-          else {
-            jobs.push(
-              what === 'label' || what === 'schedule'
-                ? { cause: what }
-                : { cause: 'request', requestId: id, action: what },
-            );
-            await world.run(jobs.at(-1));
+      fc.asyncProperty(
+        fc.constantFrom({ admin: false }, {}, { strategy: 'overlap', retireAfterSeconds: 300 }),
+        fc.array(step, { maxLength: 12 }),
+        async (definition, steps) => {
+          const world = await World.adopted(definition);
+          const jobs = [];
+          for (const { what, id, fault } of steps) {
+            const stop = fault && inject(world, fault[0], FAULTS[fault[1]]);
+            if (what === 'edit') world.write({ ...world.current(), note: id });
+            else if (what === 'wait') await world.pass(10 * MINUTE);
+            else if (what === 'redeploy') await world.deploy(definition);
+            else {
+              jobs.push(
+                what === 'label' || what === 'schedule'
+                  ? { cause: what }
+                  : { cause: 'request', requestId: id, action: what },
+              );
+              await world.run(jobs.at(-1));
+            }
+            stop?.();
+            const stored = [...world.store.secret('secret').versions.values()].map((text) => JSON.parse(text).password);
+            const live = [...world.server.passwords.values()].filter(Boolean);
+            expect(live).not.toEqual([]);
+            expect(stored).toEqual(expect.arrayContaining(live));
           }
-          stop?.();
-          const stored = [...world.store.secret('secret').versions.values()].map((text) => JSON.parse(text).password);
-          expect(stored).toContain(world.server.passwords.get('app'));
-        }
-        for (const job of jobs) await deliver(world, job);
-        await world.pass(3 * HOUR);
-        expectPromisesKept(world);
-        const requests = new Set(
-          jobs.filter(({ action }) => action).map(({ action, requestId }) => action + requestId),
-        );
-        expect(new Set(world.server.applied).size).toBeLessThanOrEqual(requests.size);
-      }),
+          for (const job of jobs) await deliver(world, job);
+          await world.pass(3 * HOUR);
+          expectPromisesKept(world);
+          expect([...world.server.passwords.values()].filter(Boolean)).toHaveLength(1);
+          const requests = new Set(
+            jobs.filter(({ action }) => action).map(({ action, requestId }) => action + requestId),
+          );
+          expect(new Set(world.server.applied).size).toBeLessThanOrEqual(requests.size);
+        },
+      ),
       { numRuns: Number(process.env.KEYTURN_HISTORIES ?? 300), seed: 1 },
     ));
 });

@@ -4,9 +4,10 @@ import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { describe, expect, it } from 'vitest';
-import { Credential, RotationTiming, Rotator, Tls } from '../../infra/index.js';
+import { Credential, RotationTiming, Rotator, Strategy, Tls } from '../../infra/index.js';
 import { endpoint, ordersStack, resourcesOf, templateOf } from '../support/templates.js';
 
+const PROXY = 'orders.proxy-abc123.us-east-1.rds.amazonaws.com';
 const named = (stack, name) => Secret.fromSecretNameV2(stack, `Secret${stack.node.children.length}`, name);
 const withoutAdmin = ({ stack, rotator }) =>
   rotator.addDatabase('bare', { source: endpoint(stack, { adminSecret: undefined }) });
@@ -26,6 +27,21 @@ describe('misuse fails at synth, with the remedy', () => {
     ['checkEvery', ({ orders }) => orders.addUser('app', { checkEvery: Duration.seconds(5) })],
     ['create needs an admin', (app) => withoutAdmin(app).addUser('app', { create: true })],
     ["onDrift: 'repair' needs an admin", (app) => withoutAdmin(app).addUser('app', { onDrift: 'repair' })],
+    ['Strategy.overlap() needs an admin', (app) => withoutAdmin(app).addUser('app', { strategy: Strategy.overlap() })],
+    ["add a variable for 'username'", ({ orders }) => orders.addUser('app').ecsSecrets({ PGPASSWORD: 'password' })],
+    ['the proxy as consumers.host', ({ stack }) => endpoint(stack, { host: PROXY })],
+    [
+      'cannot work behind RDS Proxy',
+      ({ stack, rotator }) =>
+        rotator
+          .addDatabase('a', { source: endpoint(stack, { consumers: { host: PROXY } }) })
+          .addUser('app', { strategy: Strategy.overlap() }),
+    ],
+    [
+      'at most 32 characters on MySQL',
+      ({ stack, rotator }) =>
+        rotator.addDatabase('a', { source: endpoint(stack, { engine: 'aurora-mysql' }) }).addUser('x'.repeat(33)),
+    ],
     ['set secret to one that holds it', (app) => withoutAdmin(app).addUser('app')],
     [
       'Give this one another key',

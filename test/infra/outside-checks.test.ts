@@ -1,12 +1,14 @@
 /** The templates and the package, judged by tools that we did not write. */
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { Validations } from 'aws-cdk-lib';
 import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import { describe, expect, it } from 'vitest';
+import { defineAuroraAndEcs } from '../../examples/aurora-ecs.js';
 import { defineStacks } from '../../examples/cdk-app.js';
+import { defineLambda } from '../../examples/lambda-client.js';
 import { ConfigStack } from '../../infra/config-stack.js';
 import { readConfig } from '../../shared/schema/config-file.js';
 import { newApp, temporaryFolder } from '../support/templates.js';
@@ -70,9 +72,10 @@ describe('cdk-nag', () => {
 
 describeWith('python', 'cfn-lint', (bin) => {
   it('finds nothing in the examples', () => {
-    const files = examples()
-      .synth()
-      .stacks.map(({ templateFullPath }) => templateFullPath);
+    const app = examples();
+    defineAuroraAndEcs(app);
+    defineLambda(app);
+    const files = app.synth().stacks.map(({ templateFullPath }) => templateFullPath);
     // W3005 is a DependsOn that a reference already implies, which CDK writes by itself.
     const words = ['-c', 'from cfnlint.runner import main; main()', '--ignore-checks', 'W3005', '--template', ...files];
     const { status, stdout, stderr } = spawnSync(join(bin, 'python'), words, { encoding: 'utf8' });
@@ -80,7 +83,38 @@ describeWith('python', 'cfn-lint', (bin) => {
   });
 });
 
+describe('the examples', () => {
+  it("synthesize an Aurora cluster whose stack does not refer to the ECS service's, and a bundled function", () => {
+    const app = newApp();
+    defineAuroraAndEcs(app);
+    defineLambda(app);
+    const [data, web, api] = ['Data', 'Web', 'Api'].map((name) => app.synth().getStackByName(name));
+    expect(
+      [data, web].map(({ dependencies }) => dependencies.map(({ id }) => id).filter((id) => !id.includes('.'))),
+    ).toEqual([[], ['Data']]);
+    expect(JSON.stringify(data.template)).not.toContain('ecs:UpdateService');
+    expect(JSON.stringify(web.template)).toContain('ecs:UpdateService');
+    expect(JSON.stringify(api.template)).toContain('DATABASE_SECRET');
+  });
+});
+
 describe('the built package', () => {
+  it.each([
+    ['app.cjs', "const { CredentialCache } = require('keyturn/client');"],
+    ['app.mjs', "import { CredentialCache } from 'keyturn/client';"],
+  ])('has a client that loads from %s with no CDK and no driver installed', (name, imports) => {
+    const folder = temporaryFolder();
+    for (const part of ['package.json', 'dist/package.json', 'dist/client.js'])
+      cpSync(part, join(folder, 'node_modules/keyturn', part));
+    mkdirSync(join(folder, 'node_modules/@aws-sdk'));
+    for (const each of Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).dependencies)) {
+      symlinkSync(resolve('node_modules', each), join(folder, 'node_modules', each));
+    }
+    writeFileSync(join(folder, name), `${imports} console.log(typeof new CredentialCache({ secretId: 'a' }).get);`);
+    const { stdout, stderr } = spawnSync(process.execPath, [name], { cwd: folder, encoding: 'utf8' });
+    expect(stdout, stderr).toBe('function\n');
+  });
+
   it.each([
     ['app.cjs', "const { App, Stack } = require('aws-cdk-lib'); const { Rotator } = require('keyturn');"],
     ['app.mjs', "import { App, Stack } from 'aws-cdk-lib'; import { Rotator } from 'keyturn';"],

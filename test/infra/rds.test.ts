@@ -3,7 +3,7 @@ import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as rds from 'aws-cdk-lib/aws-rds';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { describe, expect, it } from 'vitest';
-import { Database, DatabaseSource, RotationTiming, Rotator } from '../../infra/index.js';
+import { Database, DatabaseSource, RotationTiming, Rotator, Strategy } from '../../infra/index.js';
 import { rdsEvent } from '../../sandbox/aws/rds-event.js';
 import { matches } from '../../sandbox/aws/event-pattern.js';
 import { deployedBefore, newApp, ordersStack, resourcesOf, templateOf } from '../support/templates.js';
@@ -80,6 +80,16 @@ describe('a database from an RDS construct', () => {
       { Properties: { ToPort: 6543 } },
     ]);
     expect(JSON.stringify(templateOf(stack))).not.toMatch(/rds:Modify|ImportValue|GetStackOutput/);
+  });
+
+  it('refuses overlap for a secret that a proxy uses', () => {
+    const { stack, vpc, rotator } = platform();
+    const cluster = aurora(stack, vpc);
+    const user = rotator
+      .addDatabase('orders', { source: DatabaseSource.fromCluster(cluster) })
+      .addUser('app', { strategy: Strategy.overlap() });
+    cluster.addProxy('Proxy', { vpc, secrets: [user.secret] });
+    expect(() => templateOf(stack)).toThrow('cannot work behind RDS Proxy');
   });
 
   it('takes what an imported cluster lacks as options, and says so', () => {

@@ -23,6 +23,7 @@ describe('npm start', () => {
       'with the final version',
       'was repaired',
       'Keyturn waited',
+      'ok  0 of ',
       'Everything held',
     ]) {
       expect(stdout).toContain(line);

@@ -64,6 +64,7 @@ describe('a database that is down', () => {
     const rotated = () =>
       service.changes.filter(({ reason }) => reason === 'schedule').map(({ credential }) => credential);
 
+    await service.sandbox.advance(10 * MINUTE);
     await postgres.stop();
     await service.sandbox.advance(30 * DAY + MINUTE);
     for (let hour = 0; hour < 4; hour++) await service.sandbox.advance(HOUR);

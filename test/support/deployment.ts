@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
 import Ajv from 'ajv';
 import addFormats from 'ajv-formats';
+import mysql2 from 'mysql2';
 import pg from 'pg';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { ConfigStack } from '../../infra/config-stack.js';
@@ -17,9 +18,9 @@ export const unique = (prefix) => `${prefix}_${randomBytes(4).toString('hex')}`;
 
 /** One server for the file's tests, with an admin that is no superuser. */
 export function usePostgres(options) {
-  const server = {};
+  const server = { engine: 'postgres' };
   beforeAll(async () => {
-    server.postgres = await Postgres.start(options);
+    server.db = server.postgres = await Postgres.start(options);
     server.admin = await server.postgres.addAdmin('admin');
   });
   afterAll(() => server.postgres?.remove());
@@ -27,10 +28,12 @@ export function usePostgres(options) {
 }
 
 /** A user made by the admin, as on RDS. */
-export async function addUser({ postgres, admin }, username = unique('user'), attributes = '') {
+export async function addUser({ db, engine, admin }, username = unique('user'), attributes = '') {
   const password = unique('original');
-  await postgres.query(`CREATE ROLE ${pg.escapeIdentifier(username)} LOGIN ${attributes}`, admin);
-  await postgres.setPassword(username, password);
+  const create =
+    engine === 'postgres' ? `ROLE ${pg.escapeIdentifier(username)} LOGIN` : `USER ${mysql2.escape(username)}`;
+  await db.query(`CREATE ${create} ${attributes}`, admin);
+  await db.setPassword(username, password);
   return { username, password };
 }
 
@@ -80,8 +83,8 @@ export class Deployment {
   }
 
   database(changes) {
-    const { host, port, ca } = this.postgres;
-    return { engine: 'postgres', host, port, tls: { ca }, admin: { secret: 'admin' }, ...changes };
+    const { host, port, ca } = this.db;
+    return { engine: this.engine, host, port, tls: { ca }, admin: { secret: 'admin' }, ...changes };
   }
 
   /** Deploys these users of the database `orders`, as a config file would. */
@@ -113,7 +116,7 @@ export class Deployment {
   }
 
   works(credential) {
-    return this.postgres.accepts(this.current(credential));
+    return this.db.accepts(this.current(credential));
   }
 
   async send(...details) {
@@ -159,7 +162,7 @@ export class Deployment {
       calls: this.calls
         .filter(({ caller, action }) => caller && !/^(PutSecretValue|ModifyDB)/.test(action))
         .map(({ input }) => input),
-      server: this.postgres.log,
+      server: this.db.log,
     };
     for (const [place, content] of Object.entries(elsewhere)) {
       const text = JSON.stringify(content);

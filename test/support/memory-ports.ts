@@ -62,7 +62,10 @@ export class MemoryLedger {
 
   async read(credential) {
     const item = this.items.get(credential);
-    return item && copy({ definition: item.definition, revision: item.revision, state: item.state });
+    return (
+      item &&
+      copy({ definition: item.definition, revision: item.revision, state: item.state, consumers: item.consumers ?? [] })
+    );
   }
 
   async acquire({ credential, token, until }, now) {
@@ -102,22 +105,32 @@ export class MemoryServer {
   refusesAll = false;
 
   target({ username, create, database: { adminSecret, engine, host, port, dbname } }) {
-    const login = async (password) =>
-      !this.refusesAll && this.passwords.get(username) === password ? 'accepted' : 'refused';
+    const aliases = [`${username}_a`, `${username}_b`];
+    const login = async (as) =>
+      !this.refusesAll && this.passwords.get(as.username) === as.password ? 'accepted' : 'refused';
     const mustExist = () => {
       if (!this.passwords.has(username) && !create) throw new KeyturnError('user-missing', 'Set create: true.');
     };
-    const set = (password) => {
-      this.passwords.set(username, password);
-      this.applied.push(password);
-      return password;
+    const endAllBut = (kept) => {
+      for (const name of [username, ...aliases]) if (name !== kept?.username) this.passwords.set(name, null);
+    };
+    const set = (next, kept) => {
+      endAllBut(kept);
+      this.passwords.set(next.username, next.password);
+      this.applied.push(next.password);
+      return next.password;
     };
     const change = this.picks
-      ? { kind: 'picks', pick: async () => set(`picked-password-${this.applied.length}`) }
-      : { kind: 'accepts', apply: async (password) => set(password) && 'applied' };
+      ? { kind: 'picks', pick: async () => set({ username, password: `picked-password-${this.applied.length}` }) }
+      : {
+          kind: 'accepts',
+          apply: async (next, kept) => set(next, kept) && 'applied',
+          retire: async (kept) => endAllBut(kept),
+        };
     return {
       account: `${username} at ${host}`,
       username,
+      aliases,
       coordinates: { engine, host, port, dbname },
       hasAdmin: adminSecret !== undefined,
       login,
@@ -126,7 +139,7 @@ export class MemoryServer {
         return this.passwords.has(username) || !adminSecret ? 'password' : 'user-missing';
       },
       open: async (own) => {
-        if (!adminSecret && (await login(own)) === 'refused') return 'refused';
+        if (!adminSecret && (await login({ username, password: own })) === 'refused') return 'refused';
         mustExist();
         return { ...change, close: async () => undefined };
       },

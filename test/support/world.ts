@@ -76,7 +76,10 @@ export class World {
   }
 
   works(name) {
-    const { username, password } = this.current(name);
+    return this.accepts(this.current(name));
+  }
+
+  accepts({ username, password }) {
     return password !== undefined && this.server.passwords.get(username) === password;
   }
 
@@ -171,7 +174,7 @@ export class World {
       const proceed = async () => {
         this.#audit(name, parts, job);
         const result = await object[method](...parts);
-        if (name === 'target.login' && result === 'accepted') job.verified.add(parts[0]);
+        if (name === 'target.login' && result === 'accepted') job.verified.add(parts[0].password);
         return result?.close ? this.#watch('change', result, job) : result;
       };
       const hook = [...this.hooks].find((each) => each.name === name || each.name === '*');
@@ -184,7 +187,7 @@ export class World {
 
   #audit(name, [first, second], job) {
     const texts = [...this.store.secrets.values()].flatMap(({ versions }) => [...versions.values()]);
-    if (name === 'change.apply' && !texts.some((text) => text.includes(first)))
+    if (name === 'change.apply' && !texts.some((text) => text.includes(first.password)))
       this.breaches.push('applied before it was stored');
     if (
       name === 'store.promote' &&

@@ -1,33 +1,10 @@
 import { X509Certificate } from 'node:crypto';
-import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { Postgres } from '../../sandbox/programs/postgres.js';
-import { CERTIFICATE_NAME, freePort } from '../../sandbox/programs/server-process.js';
-import { targetFor } from '../../shared/targets/table.js';
 import { trustedByDefault } from '../../shared/targets/tls.js';
 import { addUser, unique, usePostgres } from '../support/deployment.js';
+import { apply, failure, logIn, overlapOnce, targetOn } from '../support/targets.js';
 import { describeWith } from '../support/tools.js';
-import { definitionOf } from '../support/world.js';
-
-const failure = (code, words = '') => ({ code, message: expect.stringContaining(words) });
-
-/** `stored` holds the admin's versions by stage. */
-function targetOn({ postgres, admin }, { stored = { current: admin }, cache = new Map(), database, ...changes }) {
-  const place = {
-    host: postgres.host,
-    port: postgres.port,
-    dbname: 'postgres',
-    tls: { mode: 'verify-full', ca: postgres.ca },
-  };
-  const store = { read: async (_, stage) => stored[stage] && { id: stage, text: JSON.stringify(stored[stage]) } };
-  return targetFor(definitionOf({ ...changes, database: { ...place, ...database } }), store, cache);
-}
-
-async function apply(target, password, own) {
-  const change = await target.open(own);
-  return change.apply(password).finally(() => change.close());
-}
 
 function contract(bin) {
   const rules = ['host all trusted 127.0.0.1/32 trust', 'host all barred 127.0.0.1/32 reject'];
@@ -36,40 +13,6 @@ function contract(bin) {
     const login = await addUser(server, changes.username, attributes);
     return { ...login, target: await targetOn(server, { username: login.username, ...changes }) };
   };
-
-  it.each([true, false])('changes a password in place (admin: %s), and sends only a verifier', async (admin) => {
-    const { target, password, username } = await existing({ admin });
-    const next = unique('next');
-    expect(await apply(target, next, password)).toBe('applied');
-    expect([await target.login(next), await target.login(password)]).toEqual(['accepted', 'refused']);
-    expect(server.postgres.log).toContain(`ALTER ROLE "${username}" PASSWORD 'SCRAM-SHA-256$4096:`);
-    expect(server.postgres.log).not.toContain(next);
-  });
-
-  it.each([
-    'Mixed Case',
-    `quote"d`,
-    `it's; DROP ROLE admin; --`,
-    'back\\slash$1',
-    'süß 名前',
-    'select',
-    'current_user',
-    'x'.repeat(63),
-  ])('creates and rotates the role %j', async (username) => {
-    const target = await targetOn(server, { username, create: true });
-    await apply(target, 'first-password');
-    await apply(await targetOn(server, { username, admin: false }), 'second-password', 'first-password');
-    expect(await server.postgres.query('SELECT session_user::text', { username, password: 'second-password' })).toEqual(
-      [{ session_user: username }],
-    );
-  });
-
-  it('case 15: changes Billing and leaves billing alone', async () => {
-    const lower = await addUser(server, 'billing');
-    const { target, password } = await existing({ username: 'Billing' });
-    await apply(target, 'next-password');
-    expect([await server.postgres.accepts(lower), await target.login(password)]).toEqual([true, 'refused']);
-  });
 
   it('keeps the role, with its objects, memberships and settings', async () => {
     const { target, username } = await existing({}, 'CREATEDB CONNECTION LIMIT 7');
@@ -90,7 +33,7 @@ function contract(bin) {
     );
     await server.postgres.query(`GRANT pg_monitor TO ${username}; ${settings.join(';')}`);
     await apply(target, 'next-password', password);
-    expect(await target.login('next-password')).toBe('accepted');
+    expect(await logIn(target, 'next-password')).toBe('accepted');
   });
 
   it.each([
@@ -108,11 +51,11 @@ function contract(bin) {
     const { target, ...login } = await existing({}, 'CONNECTION LIMIT 1');
     const held = await server.postgres.connect(login);
     onTestFinished(() => held.end());
-    expect([await target.login(login.password), await target.login('wrong')]).toEqual(['accepted', 'refused']);
+    expect([await logIn(target, login.password), await logIn(target, 'wrong')]).toEqual(['accepted', 'refused']);
   });
 
   it('takes nothing but a wrong password for a refusal', async () => {
-    const login = async (changes) => existing(changes).then(({ target, password }) => target.login(password));
+    const login = async (changes) => existing(changes).then(({ target, password }) => logIn(target, password));
     await expect(login({ username: 'barred' })).rejects.toMatchObject(failure('login-denied', 'pg_hba.conf'));
     await expect(login({ username: 'trusted' })).rejects.toMatchObject(failure('password-unchecked', 'scram-sha-256'));
     await expect(login({ database: { dbname: 'absent' } })).rejects.toMatchObject(
@@ -125,7 +68,7 @@ function contract(bin) {
     await server.postgres.query('REVOKE CONNECT ON DATABASE closed FROM PUBLIC');
     const target = await targetOn(server, { username: unique('new'), create: true, database: { dbname: 'closed' } });
     await apply(target, 'first-password');
-    expect(await target.login('first-password')).toBe('accepted');
+    expect(await logIn(target, 'first-password')).toBe('accepted');
   });
 
   it('names the privilege that the admin lacks, with a statement that cures it', async () => {
@@ -142,17 +85,11 @@ function contract(bin) {
     expect(await apply(target, 'next-password')).toBe('applied');
   });
 
-  it('refuses to change the admin through itself', async () => {
-    await expect((await targetOn(server, { username: 'admin' })).open()).rejects.toMatchObject(
-      failure('definition-invalid', 'admin itself'),
-    );
-  });
-
   it('case 14: knows that a password which the policy rejects was not applied', async () => {
     const { target, username, password } = await existing();
     const { unapplied } = await apply(target, username);
     expect(unapplied).toMatchObject(failure('password-rejected', 'password must not equal user name'));
-    expect(await target.login(password)).toBe('accepted');
+    expect(await logIn(target, password)).toBe('accepted');
   });
 
   it('H6: has the server end a blocked ALTER, so that it cannot commit later', async () => {
@@ -162,21 +99,68 @@ function contract(bin) {
     const { unapplied } = await apply(target, 'late-password');
     await blocker.query('ROLLBACK').finally(() => blocker.end());
     expect(unapplied).toMatchObject(failure('database-busy', '55P03'));
-    expect(await target.login(password)).toBe('accepted');
+    expect(await logIn(target, password)).toBe('accepted');
   });
 
-  it('H9: gets past a cached admin password, and a current one that is being replaced', async () => {
-    const admin = await server.postgres.addAdmin(unique('admin'));
-    const stored = { current: admin };
-    const target = await targetOn(server, { username: unique('new'), create: true, stored });
-    await apply(target, 'password-1');
-    await server.postgres.setPassword(admin.username, 'rotated-1');
-    await expect(target.open()).rejects.toMatchObject(failure('admin-refused'));
-    stored.pending = { ...admin, password: 'rotated-1' };
-    expect(await apply(target, 'password-2')).toBe('applied');
-    await server.postgres.setPassword(admin.username, 'rotated-2');
-    stored.current = { ...admin, password: 'rotated-2' };
-    expect(await apply(target, 'password-3')).toBe('applied');
+  describe('with overlap', () => {
+    const overlapping = (changes, attributes) => existing({ strategy: 'overlap', ...changes }, attributes);
+    const ask = async (login, sql) => (await server.postgres.query(sql, login))[0];
+
+    it('cases 16 and 17: every later login owns what a migration made, and has later grants and the settings', async () => {
+      const { target, ...original } = await overlapping({}, 'CREATEDB CONNECTION LIMIT 40');
+      const { username } = original;
+      await server.postgres.query(`CREATE SCHEMA AUTHORIZATION ${username}; CREATE TABLE ${username}_shared (id int);
+        ALTER ROLE ${username} SET search_path = "$user", "we""ird, name", public; ALTER ROLE ${username} SET work_mem = '9MB';
+        ALTER ROLE ${username} IN DATABASE postgres SET application_name = 'it''s'; ALTER ROLE ${username} VALID UNTIL '2099-01-01'`);
+      const settings = `SELECT current_user::text, current_setting('search_path') AS path, current_setting('work_mem') AS memory,
+        current_setting('application_name') AS name, rolconnlimit, rolvaliduntil FROM pg_roles WHERE rolname = session_user`;
+      const before = await ask(original, settings);
+
+      let login = await overlapOnce(target, original);
+      await server.postgres.query('CREATE TABLE migrated (id int)', login);
+      await server.postgres.query(`GRANT SELECT ON ${username}_shared TO ${username}`);
+      for (let round = 0; round < 2; round++) {
+        login = await overlapOnce(target, login);
+        expect(login.username).not.toBe(username);
+        expect(await ask(login, settings)).toEqual(before);
+        await server.postgres.query(`DISCARD ALL`, login);
+        await server.postgres.query(`ALTER TABLE migrated ADD c${round} int; SELECT * FROM ${username}_shared`, login);
+      }
+      expect(await ask(login, `SELECT tableowner FROM pg_tables WHERE schemaname = '${username}'`)).toEqual({
+        tableowner: username,
+      });
+      await server.postgres.query(`CREATE DATABASE ${username}`, login);
+
+      await server.postgres.query(`ALTER ROLE ${username} RESET work_mem`);
+      expect(await ask(await overlapOnce(target, login), settings)).toEqual({ ...before, memory: '4MB' });
+    });
+
+    it('never takes over a role that it did not create', async () => {
+      const { target } = await overlapping();
+      const stranger = await addUser(server, target.aliases[1]);
+      await expect(target.open()).rejects.toMatchObject(failure('login-taken', stranger.username));
+      await apply(await targetOn(server, { username: target.username }), 'in-place-password');
+      expect(await server.postgres.accepts(stranger)).toBe(true);
+    });
+
+    it('does not accept a login that has lost the role, and mends it at the next rotation', async () => {
+      const { target, ...original } = await overlapping();
+      const login = await overlapOnce(target, original);
+      await server.postgres.query(`REVOKE ${original.username} FROM ${login.username}`, server.admin);
+      await expect(target.login(login)).rejects.toMatchObject(failure('login-denied', 'no longer acts as'));
+      await overlapOnce(target, login);
+      expect(await target.login(login)).toBe('accepted');
+    });
+
+    it('changes nothing when a setting needs a superuser, and goes on once one has made it on the logins', async () => {
+      const { target, ...original } = await overlapping();
+      const set = (role) => server.postgres.query(`ALTER ROLE ${role} SET log_duration = on`);
+      await set(original.username);
+      await expect(overlapOnce(target, original)).rejects.toMatchObject(failure('privilege-missing', 'log_duration'));
+      expect(await target.login(original)).toBe('accepted');
+      for (const alias of target.aliases) await set(alias);
+      expect(await target.login(await overlapOnce(target, original))).toBe('accepted');
+    });
   });
 }
 
@@ -185,48 +169,20 @@ describeWith('postgres-13', 'PostgreSQL 13', contract);
 describeWith('postgres-18', 'PostgreSQL 18', contract);
 
 describe('connecting', () => {
-  const server = usePostgres();
-  const login = async (database, on = server) =>
-    (await targetOn(on, { username: 'admin', database })).login(server.admin.password);
-
-  it('case 9: names serverName for an alias, tries nothing in plain text, and works once it is set', async () => {
-    const tls = { mode: 'verify-full', ca: server.postgres.ca };
-    const before = server.postgres.log.length;
-    await expect(login({ host: 'localhost', tls })).rejects.toMatchObject(failure('tls-failed', 'serverName'));
-    await expect(login({ tls: { ...tls, serverName: 'other.test' } })).rejects.toMatchObject(
-      failure('tls-failed', 'serverName'),
-    );
-    expect(server.postgres.log.slice(before)).not.toContain('admin');
-    expect(await login({ host: 'localhost', tls: { ...tls, serverName: CERTIFICATE_NAME } })).toBe('accepted');
-  });
-
-  it('refuses an unknown CA, whatever the environment says', async () => {
-    Object.assign(process.env, { PGSSLMODE: 'no-verify' });
-    onTestFinished(() => void delete process.env.PGSSLMODE);
-    await expect(login({ tls: { mode: 'verify-full' } })).rejects.toMatchObject(failure('tls-failed', 'tls.ca'));
-  });
-
   it('trusts the RDS CAs and the public roots by default', async () => {
     const subjects = (await trustedByDefault()).map((pem) => new X509Certificate(pem).subject).join('\n');
     expect(subjects).toContain('Amazon RDS us-east-1 Root CA RSA2048 G1');
     expect(subjects).toContain('Amazon Root CA 1');
   });
 
-  it('does not fall back when the server has no TLS, unless TLS is disabled', async () => {
-    const postgres = await Postgres.start({ settings: { ssl: 'off' } });
-    onTestFinished(() => postgres.remove());
-    await expect(login({}, { postgres })).rejects.toMatchObject(failure('tls-failed', 'tls: disable'));
-    expect(await login({ tls: { mode: 'disable' } }, { postgres })).toBe('refused');
-  });
-
-  it('case 10: names host, port and the likely cause, for a closed port and a silent one', async () => {
-    const closed = await freePort();
-    await expect(login({ port: closed })).rejects.toMatchObject(failure('database-unreachable', `127.0.0.1:${closed}`));
-    const silent = createServer((socket) => socket.on('error', () => undefined));
-    await once(silent.listen(0, '127.0.0.1'), 'listening');
-    onTestFinished(() => void silent.close());
-    await expect(login({ port: silent.address().port })).rejects.toMatchObject(
-      failure('database-unreachable', 'security group'),
-    );
+  it('does not fall back when the server has no TLS, whatever the environment says, unless TLS is disabled', async () => {
+    const db = await Postgres.start({ settings: { ssl: 'off' } });
+    onTestFinished(() => db.remove());
+    process.env.PGSSLMODE = 'disable';
+    onTestFinished(() => void delete process.env.PGSSLMODE);
+    const login = async (database) =>
+      (await targetOn({ db, engine: 'postgres' }, { username: 'postgres', database })).login(db.superuser);
+    await expect(login({})).rejects.toMatchObject(failure('tls-failed', 'tls: disable'));
+    expect(await login({ tls: { mode: 'disable' } })).toBe('accepted');
   });
 });

@@ -58,11 +58,12 @@ export class Session {
 
   /**
    * The server gives up before we do, so that a statement cannot take effect after its job. The SQL mode decides how
-   * quoted text is read, so it is set before any is sent.
+   * quoted text is read, so it is set before any is sent. MariaDB's ALTER USER ignores the lock timeouts, and heeds the
+   * last setting, which MySQL skips.
    */
   async safeguard(): Promise<void> {
     await this.query(
-      "SET SESSION sql_mode = '', SESSION lock_wait_timeout = 3, SESSION innodb_lock_wait_timeout = 3, SESSION autocommit = 1",
+      "SET SESSION sql_mode = '', SESSION lock_wait_timeout = 3, SESSION innodb_lock_wait_timeout = 3, SESSION autocommit = 1 /*M! , SESSION max_statement_time = 5 */",
     );
   }
 

@@ -1,0 +1,32 @@
+import { expect } from 'vitest';
+import { targetFor } from '../../shared/targets/table.js';
+import { unique } from './deployment.js';
+import { definitionOf } from './world.js';
+
+export const failure = (code, words = '') => ({ code, message: expect.stringContaining(words) });
+
+/** `stored` holds the admin's versions by stage. */
+export function targetOn({ db, engine, admin }, { stored = { current: admin }, database, ...changes }) {
+  const dbname = engine === 'postgres' ? 'postgres' : undefined;
+  const place = { engine, host: db.host, port: db.port, dbname, tls: { mode: 'verify-full', ca: db.ca } };
+  const store = { read: async (_, stage) => stored[stage] && { id: stage, text: JSON.stringify(stored[stage]) } };
+  return targetFor(definitionOf({ ...changes, database: { ...place, ...database } }), store, new Map());
+}
+
+export async function change(target, act, own) {
+  const opened = await target.open(own);
+  return act(opened).finally(() => opened.close());
+}
+
+export const apply = (target, password, own) =>
+  change(target, (opened) => opened.apply({ username: target.username, password }), own);
+
+export const logIn = (target, password) => target.login({ username: target.username, password });
+
+/** One change that keeps `kept` working. Returns the new login. */
+export async function overlapOnce(target, kept, password = unique('Next')) {
+  const next = { username: target.aliases?.find((name) => name !== kept.username) ?? target.username, password };
+  const outcome = await change(target, (opened) => opened.apply(next, { isNewest: false, ...kept }));
+  if (outcome !== 'applied') throw outcome.unapplied;
+  return next;
+}
