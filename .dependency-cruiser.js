@@ -8,12 +8,13 @@ export default {
     forbid('schemas import nothing of ours', '^shared/schema/', {
       path: '^(?!shared/schema/|node_modules/).+\\.[jt]s$',
     }),
-    forbid('shared imports nothing above it', '^shared/', { path: '^(infra|client|functions|sandbox|test)/' }),
+    forbid('shared imports nothing above it', '^shared/', { path: '^(infra|cli|client|functions|sandbox|test)/' }),
     forbid('targets do not know AWS', '^shared/targets/', { path: '^shared/aws/|^node_modules/@aws-sdk/' }),
     forbid('infra takes only schemas and names', '^infra/', { path: '^(functions|sandbox|test|shared/(?!schema/))' }),
     forbid('the client takes only schemas and names, and no CDK', '^client/', {
       path: '^(infra|functions|sandbox|test|shared/(?!schema/)|node_modules/(aws-cdk-lib|constructs)/)',
     }),
+    forbid('the command imports only shared', '^cli/', { path: '^(infra|client|functions|sandbox|test)/' }),
     forbid('handlers import only shared', '^functions/([^/]+)/', { path: '^(infra|sandbox|test|functions/(?!$1/))' }),
     forbid('the sandbox runs the bundles, not their source', '^sandbox/', { path: '^(functions|test)/' }),
     forbid('no cycles', '', { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } }),

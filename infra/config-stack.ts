@@ -27,8 +27,13 @@ export class ConfigStack extends Stack {
   readonly rotator: Rotator;
   private readonly imports = new Construct(this, 'Imports');
 
-  constructor(scope: Construct, { aws = {}, databases }: Config, props?: StackProps) {
+  constructor(scope: Construct, { aws = {}, databases, store }: Config, props?: StackProps) {
     super(scope, aws.stackName ?? 'Keyturn', { description: 'Keyturn rotates database credentials', ...props });
+    if (store)
+      throw new Misuse(
+        this,
+        'a config with store: is run by "keyturn apply", not deployed. Remove store to describe a stack.',
+      );
     const users = Object.values(databases).flatMap(({ users = {}, rds }) => [
       ...Object.keys(users),
       ...(rds ? ['master'] : []),
@@ -108,7 +113,7 @@ export class ConfigStack extends Stack {
       dbname,
       consumers,
       tls: tls === 'disable' ? Tls.disable() : Tls.verifyFull(typeof tls === 'object' ? tls : {}),
-      adminSecret: admin && this.secret(admin.secret, admin.kmsKeyArn),
+      adminSecret: admin?.secret === undefined ? undefined : this.secret(admin.secret, admin.kmsKeyArn),
       securityGroups: securityGroupIds?.map((id) => this.group(id)),
     };
     if (!rds) return DatabaseSource.fromEndpoint({ ...options, host });

@@ -199,11 +199,12 @@ export class Rotator extends EventSource {
     }
   }
 
-  private addOutputs({ ledger }: Service): void {
+  private addOutputs({ ledger, jobQueue }: Service): void {
     const outputs = {
       EventBusName: this.eventBus.eventBusName,
       RequestBusName: this.requestBus.eventBusName,
       LedgerTableName: ledger.tableName,
+      JobQueueUrl: jobQueue.queueUrl,
       DeadLetterQueueUrl: this.deadLetterQueue.queueUrl,
       WorkerSecurityGroupId: this.workerSecurityGroup?.securityGroupId,
     };

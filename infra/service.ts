@@ -121,7 +121,7 @@ export class Service extends Construct {
     });
     if (encryptionKey) worker.function.addEnvironment(ENV.secretKeyArn, encryptionKey.keyArn);
     worker.allow(['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:UpdateItem'], [this.ledger.tableArn]);
-    worker.allow(['events:PutEvents'], [this.eventBus.eventBusArn]);
+    worker.allow(['events:PutEvents', 'events:DescribeEventBus'], [this.eventBus.eventBusArn]);
     worker.function.addEventSource(
       new SqsEventSource(this.jobQueue, { batchSize: 5, maxConcurrency, reportBatchItemFailures: true }),
     );

@@ -16,6 +16,7 @@ import type { Timer } from './aws/scheduler.js';
 import { Cloud } from './cloud.js';
 import { CustomResources } from './cloudformation/custom-resources.js';
 import { DeployedStack, type Resource, type Template } from './cloudformation/deployed-stack.js';
+import { stackService } from './cloudformation/stack-service.js';
 import { control } from './control.js';
 import { Time } from './time.js';
 
@@ -54,6 +55,7 @@ export class Sandbox {
     { node = process.execPath, evaluatePolicies, log = () => undefined }: SandboxOptions,
   ) {
     this.cloud = new Cloud({ time: this.time, node, log, endpoint: () => this.endpoint }, dynamoDb, evaluatePolicies);
+    this.cloud.gateway.services.cloudformation = stackService(this.stacks);
     this.custom = new CustomResources(this.cloud);
     this.server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
       void this.serve(request)

@@ -16,10 +16,11 @@ const COMMON = {
   write: false,
 };
 
-/** Builds the handlers, SDK included, and the package's entry points into dist/. */
+/** Builds the handlers and the command, SDK and drivers included, and the package's entry points into dist/. */
 export async function bundle() {
   const builds = await Promise.all([
-    ...readdirSync(join(ROOT, 'functions')).map(handler),
+    ...readdirSync(join(ROOT, 'functions')).map((name) => program(`functions/${name}`, `handlers/${name}`)),
+    program('cli', 'cli'),
     entryPoint('infra', 'index'),
     entryPoint('client', 'client'),
   ]);
@@ -27,21 +28,22 @@ export async function bundle() {
   // Apps made by `cdk init` are CommonJS.
   files.set(join(DIST, 'package.json'), '{ "type": "commonjs" }\n');
   for (const [path, text] of files) writeIfChanged(path, text);
-  for (const entry of readdirSync(join(DIST, 'handlers'), { recursive: true, encoding: 'utf8' })) {
-    const path = join(DIST, 'handlers', entry);
+  for (const entry of readdirSync(DIST, { recursive: true, encoding: 'utf8' })) {
+    const path = join(DIST, entry);
     if (path.endsWith('.mjs') && !files.has(path)) rmSync(path, { force: true });
   }
 }
 
 /**
  * Split, so that a job loads only the driver and the certificates that it uses.
- * @param {string} name
+ * @param {string} source
+ * @param {string} target
  */
-function handler(name) {
+function program(source, target) {
   return build({
     ...COMMON,
-    entryPoints: [`functions/${name}/index.ts`],
-    outdir: `dist/handlers/${name}`,
+    entryPoints: [`${source}/index.ts`],
+    outdir: `dist/${target}`,
     outExtension: { '.js': '.mjs' },
     format: 'esm',
     splitting: true,
@@ -80,6 +82,6 @@ function writeIfChanged(path, text) {
   if (existsSync(path) && readFileSync(path, 'utf8') === text) return;
   mkdirSync(dirname(path), { recursive: true });
   const draft = join(DIST, `draft-${process.pid}`);
-  writeFileSync(draft, text);
+  writeFileSync(draft, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
   renameSync(draft, path);
 }

@@ -1,5 +1,5 @@
 /** Installs the programs that the optional test suites need. `npm test` skips a suite without its program; CI fails. */
-import { CONDA_TOOLS, installMariaDb, installTool, type Tool } from '../sandbox/programs/programs.js';
+import { CONDA_TOOLS, installGpg, installMariaDb, installTool, type Tool } from '../sandbox/programs/programs.js';
 
 for (const tool of Object.keys(CONDA_TOOLS) as Tool[]) {
   if (installTool(tool)) continue;
@@ -8,5 +8,9 @@ for (const tool of Object.keys(CONDA_TOOLS) as Tool[]) {
 }
 if (!installMariaDb()) {
   console.error("Could not install MariaDB. It comes from the system's package manager.");
+  process.exitCode = 1;
+}
+if (!installGpg()) {
+  console.error("Could not install gpg. It comes from the system's package manager.");
   process.exitCode = 1;
 }

@@ -3,18 +3,19 @@
  * definition, queues a job, and then follows the ledger from the reply queue, a few seconds apart.
  */
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { DescribeEventBusCommand, EventBridgeClient } from '@aws-sdk/client-eventbridge';
+import { EventBridgeClient } from '@aws-sdk/client-eventbridge';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import type { CloudFormationCustomResourceEvent, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
-import { CLIENT_CONFIG, errorName } from '../../shared/aws/call.js';
+import { CLIENT_CONFIG } from '../../shared/aws/call.js';
 import { declare, withdraw } from '../../shared/aws/declarations.js';
 import { DynamoLedger } from '../../shared/aws/dynamo-ledger.js';
+import { EventBridgePublisher } from '../../shared/aws/eventbridge-publisher.js';
 import { environment, lambdaHandler, logger } from '../../shared/aws/lambda.js';
 import type { Table } from '../../shared/aws/ledger-item.js';
 import { Queue } from '../../shared/aws/queue.js';
 import { definitionSchema } from '../../shared/schema/definition.js';
 import { SECOND } from '../../shared/schema/duration.js';
-import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
+import { hasCode, KeyturnError, messageOf } from '../../shared/schema/errors.js';
 import { describeIssues } from '../../shared/schema/fields.js';
 import { credentialId, type Job } from '../../shared/schema/job.js';
 import { CONSUMER_RESOURCE_TYPE } from '../../shared/schema/names.js';
@@ -67,7 +68,11 @@ async function record(request: Request, address: ReplyAddress, owner: string, ta
   const parsed = definitionSchema.safeParse(request.ResourceProperties.Definition);
   if (!parsed.success)
     throw new KeyturnError('definition-invalid', `Correct the definition: ${describeIssues(parsed.error)}.`);
-  await checkBus(table.abortSignal);
+  await new EventBridgePublisher(eventBridge, { busArn, abortSignal: table.abortSignal })
+    .probe()
+    .catch((error: unknown) => {
+      if (hasCode(error, 'publish-failed')) throw error;
+    });
   const revision = await declare(table, { owner, requestId: request.RequestId, definition: parsed.data });
   await new Queue<Job>(sqs, jobQueueUrl, table).send([{ cause: 'deploy', credential: parsed.data.id }]);
   await new Queue<Waiting>(sqs, replyQueueUrl, table).send([{ address, revision, since: Date.now() }], 1);
@@ -81,17 +86,6 @@ async function remove(credential: string, owner: string, table: Table): Promise<
     await new Queue<Job>(sqs, jobQueueUrl, table).send([{ cause: 'deploy', credential }]);
   }
   return { Status: 'SUCCESS' };
-}
-
-/** PutEvents reports success for a bus that does not exist, so this is the only moment to notice. */
-async function checkBus(abortSignal: AbortSignal | undefined): Promise<void> {
-  try {
-    await eventBridge.send(new DescribeEventBusCommand({ Name: busArn }), { abortSignal });
-  } catch (error) {
-    // Another account's bus may take our events and still not describe itself.
-    if (errorName(error) !== 'ResourceNotFoundException') return;
-    throw new KeyturnError('publish-failed', `The event bus ${busArn} does not exist. Correct its ARN, or create it.`);
-  }
 }
 
 async function followAll({ Records }: SQSEvent, table: Table): Promise<SQSBatchResponse> {

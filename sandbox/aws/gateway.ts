@@ -27,7 +27,7 @@ export class Gateway {
   readonly interceptors = new Set<Interceptor>();
 
   constructor(
-    private readonly services: Record<string, Service>,
+    readonly services: Record<string, Service>,
     private readonly iam: Iam,
     private readonly callerOf: (accessKeyId: string) => Instance | undefined,
   ) {}
@@ -35,7 +35,7 @@ export class Gateway {
   async handle({ headers }: IncomingMessage, body: string): Promise<Reply> {
     const [accessKeyId = '', , , service = ''] =
       /Credential=([^,]+)/.exec(headers.authorization ?? '')?.[1]?.split('/') ?? [];
-    const isQuery = service === 'rds';
+    const isQuery = service === 'rds' || service === 'cloudformation';
     const type = isQuery ? 'text/xml' : (headers['content-type'] ?? 'application/json');
     try {
       if (!Object.hasOwn(this.services, service) || !(isQuery || type.includes('json'))) {

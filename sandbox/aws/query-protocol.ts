@@ -1,4 +1,4 @@
-/** The XML in which RDS answers. */
+/** The XML in which RDS and CloudFormation answer. */
 import type { ServiceError } from './service.js';
 
 export function queryReply(action: string, output: unknown): string {
@@ -9,11 +9,11 @@ export function queryError({ code, message }: ServiceError): string {
   return element('ErrorResponse', { Error: { Type: 'Sender', Code: code, Message: message } });
 }
 
-/** A list's items are named after it, in the singular. */
+/** RDS names a list's items after it, in the singular. */
 function element(name: string, value: unknown): string {
   if (value === undefined) return '';
   if (Array.isArray(value))
-    return `<${name}>${value.map((item) => element(name.slice(0, -1), item)).join('')}</${name}>`;
+    return `<${name}>${value.map((item) => element(name.startsWith('DB') ? name.slice(0, -1) : 'member', item)).join('')}</${name}>`;
   const content =
     typeof value === 'object'
       ? Object.entries(value ?? {})

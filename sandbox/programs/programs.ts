@@ -19,6 +19,7 @@ export const CONDA_TOOLS = {
   'mysql-8.0': ['mysql-server=8.0'],
   'mysql-8': ['mysql-server=8.4'],
   'mysql-9': ['mysql-server=9'],
+  opentofu: ['opentofu'],
   'node-24': ['nodejs=24'],
   python: [
     'python=3.12',
@@ -78,7 +79,11 @@ export function installMariaDb(): string | undefined {
   return findMariaDb();
 }
 
-function onPath(program: string): string | undefined {
+export function installGpg(): boolean {
+  return onPath('gpg') !== undefined || installSystemPackages({ apt: ['gnupg'], dnf: ['gnupg2'], brew: ['gnupg'] });
+}
+
+export function onPath(program: string): string | undefined {
   return pathFolders()
     .map((folder) => join(folder, program))
     .find((path) => existsSync(path));

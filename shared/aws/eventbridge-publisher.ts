@@ -1,8 +1,8 @@
-import { PutEventsCommand, type EventBridgeClient } from '@aws-sdk/client-eventbridge';
+import { DescribeEventBusCommand, PutEventsCommand, type EventBridgeClient } from '@aws-sdk/client-eventbridge';
 import type { Publisher } from '../core/ports.js';
 import { KeyturnError } from '../schema/errors.js';
 import type { KeyturnEvent } from '../schema/events.js';
-import { awsError, type CallOptions } from './call.js';
+import { awsError, errorName, type CallOptions } from './call.js';
 
 export class EventBridgePublisher implements Publisher {
   constructor(
@@ -31,6 +31,25 @@ export class EventBridgePublisher implements Publisher {
         `${busArn} refused the event: ${result?.ErrorCode}: ${result?.ErrorMessage}. It stays in the ledger and is ` +
           "sent again. If this lasts, check the bus's policy.",
       );
+    }
+  }
+
+  /** PutEvents reports success for a bus that does not exist, so only this can notice. */
+  async probe(): Promise<string> {
+    const { busArn } = this.options;
+    try {
+      await this.client.send(new DescribeEventBusCommand({ Name: busArn }), this.options);
+      return `${busArn} exists`;
+    } catch (error) {
+      if (errorName(error) === 'ResourceNotFoundException') {
+        throw new KeyturnError(
+          'publish-failed',
+          `The event bus ${busArn} does not exist. Correct its ARN, or create it.`,
+        );
+      }
+      // Another account's bus may take our events and still not describe itself.
+      if (errorName(error).includes('AccessDenied')) return `EventBridge answers, and does not describe ${busArn}`;
+      throw awsError(error, 'EventBridge', `describe ${busArn}`);
     }
   }
 }

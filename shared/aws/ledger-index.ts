@@ -1,7 +1,17 @@
 /** Finds credentials without reading the ones that need nothing. The indexes trail the table a little. */
-import { QueryCommand, type QueryCommandInput } from '@aws-sdk/client-dynamodb';
+import { paginateScan, QueryCommand, type QueryCommandInput } from '@aws-sdk/client-dynamodb';
+import type { Entry } from '../core/ports.js';
 import { LEDGER } from '../schema/names.js';
-import { credentialOf, ledgerError, numberValue, SHARD, type Item, type Table } from './ledger-item.js';
+import {
+  credentialOf,
+  declarationsOf,
+  entryOf,
+  ledgerError,
+  numberValue,
+  SHARD,
+  type Item,
+  type Table,
+} from './ledger-item.js';
 
 export async function credentialsDue(table: Table, index: 'wake' | 'overdue', now: number): Promise<string[]> {
   const items = await query(table, {
@@ -33,6 +43,18 @@ export async function credentialsOn(table: Table, server: string): Promise<strin
     ExpressionAttributeValues: { ':server': { S: server } },
   });
   return items.map(credentialOf);
+}
+
+/** Every declared credential. This one reads the whole table. */
+export async function allCredentials(table: Table): Promise<Map<string, Entry>> {
+  const entries = new Map<string, Entry>();
+  for await (const { Items = [] } of paginateScan(
+    { client: table.client },
+    { TableName: table.name, ConsistentRead: true },
+  )) {
+    for (const item of Items) if (declarationsOf(item).length > 0) entries.set(credentialOf(item), entryOf(item));
+  }
+  return entries;
 }
 
 async function query(table: Table, input: Omit<QueryCommandInput, 'TableName'>): Promise<Item[]> {

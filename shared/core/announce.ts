@@ -23,6 +23,7 @@ function eventOf<Type extends KeyturnEvent['detail-type']>(
 export function owe<Type extends KeyturnEvent['detail-type']>(run: Run, type: Type, detail: DetailOf<Type>): void {
   const event = eventOf({ deployment: run.ports.deployment, credential: run.lease.credential }, type, detail);
   run.raised.push(event);
+  if (type === DETAIL_TYPE.changed) run.state.lastChange = event;
   const owed = [...run.state.owed, event];
   const lastChange = owed.findLast((other) => other['detail-type'] === DETAIL_TYPE.changed);
   run.state.owed = owed.filter((other, index) => other === lastChange || index >= owed.length - MOST_OWED);

@@ -1,18 +1,18 @@
 import { MINUTE } from '../schema/duration.js';
 import { triggerOf } from './digest.js';
 import type { Run } from './run.js';
-import { isHeldByGrace } from './timetable.js';
+import { holdOf } from './timetable.js';
 
-const WAIT_FOR_GRACE = 10 * MINUTE;
+const WAIT_FOR_HOLD = 10 * MINUTE;
 
 /** Whether a deploy has what it waits for. A rotation that merely happens to be due never holds one up. */
 export function isDeployed({ state, definition, isAdopted, now }: Run): boolean {
   if (!definition) return true;
   const trigger = triggerOf(definition);
   const triggering = state.requests.some((request) => request.reason === 'trigger' && state.flight !== undefined);
-  // A grace period can outlast any deploy. The rotation then stays due, and follows it.
-  const isPutOff =
-    isHeldByGrace(state) && Math.max(state.grace?.until ?? 0, now) > (state.deploy?.since ?? 0) + WAIT_FOR_GRACE;
+  // A grace period or a pause can outlast any deploy. The rotation then stays due, and follows it.
+  const hold = holdOf(state, now);
+  const isPutOff = hold !== undefined && Math.max(hold.until, now) > (state.deploy?.since ?? 0) + WAIT_FOR_HOLD;
   return isAdopted && !triggering && (trigger === undefined || trigger === state.trigger || isPutOff);
 }
 

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { serverKey, type Definition } from '../schema/definition.js';
 import type { Target } from './ports.js';
+import type { State } from './state.js';
 
 /** A short, stable name for a JSON value. Never for a password. */
 export function digest(value: unknown): string {
@@ -35,4 +36,9 @@ export function triggerOf({ rotateWhenChanged = {} }: Definition): string | unde
 /** Changes when the provider's word on a database means that its credentials must be proved again. */
 export function serverIdOf({ server, account, coordinates, secret }: Target): string {
   return digest([server?.incarnation, account, coordinates, secret]);
+}
+
+/** Changes when the schedule's clock must start anew. */
+export function scheduleKey({ schedule }: Definition, { server }: State): string {
+  return digest([schedule.expression, schedule.timeZone, server?.owned ?? false]);
 }

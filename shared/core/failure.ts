@@ -47,9 +47,11 @@ export function recordFailure(run: Run, lane: Lane, cause: unknown): Failure {
       now + Math.min(pause, isWatched ? 4 * FIRST_PAUSE : lane === 'refresh' ? 5 * MINUTE : LONGEST_PAUSE);
   }
   if (deploy && givesUp) state.deploy = { ...deploy, status: 'failed', message: `${message} (${code})` };
+  const isUrgent = run.isAttended && policy !== 'patient' && policy !== 'silent';
   const isFinal = lane === 'change' && failure.retryAt === undefined;
   const concerned = isFinal ? doomedBy(run, failure) : lane === 'change' ? state.requests : [];
-  if (lane !== 'publish' && (givesUp || (!isWatched && age >= REPORT_AFTER[policy]))) report(run, failure, concerned);
+  if (lane !== 'publish' && (givesUp || isUrgent || (!isWatched && age >= REPORT_AFTER[policy])))
+    report(run, failure, concerned);
   if (isFinal) giveUp(run, concerned);
   return failure;
 }

@@ -8,7 +8,7 @@ import { remember, type Flight } from './state.js';
 export async function beginFlight(
   run: Run,
   site: Site,
-  plan: Omit<Flight, 'versionId' | 'requests' | 'purpose' | 'secret' | 'definition'>,
+  plan: Omit<Flight, 'versionId' | 'requests' | 'purpose' | 'secret' | 'definition'> & { versionId?: string },
 ): Promise<{ flight: Flight; isSpare: boolean }> {
   const { state } = run;
   const { secret, definition } = site;
@@ -17,8 +17,8 @@ export async function beginFlight(
   const resets = state.requests.filter((request) => request.reason === 'reset').map((request) => request.key);
   const purpose = digest([definition, secret, base, resets, username]);
   const spare = state.spare?.purpose === purpose ? state.spare.versionId : undefined;
-  const versionId = spare ?? allotVersion(run, site, reason);
-  const requests = reason === 'created' ? [] : state.requests.map((request) => request.key);
+  const versionId = plan.versionId ?? spare ?? allotVersion(run, site, reason);
+  const requests = plan.isCopy ? [] : state.requests.map((request) => request.key);
   const flight: Flight = { ...plan, versionId, requests, purpose, secret, definition };
   state.flight = flight;
   await run.save();

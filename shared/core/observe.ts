@@ -9,7 +9,7 @@ import { invalidSecret, readCurrent, unsettled } from './current.js';
 import { keepSchedule } from './delegate.js';
 import type { Run, Site } from './run.js';
 import { remember } from './state.js';
-import { COMPARE_EVERY, isChanging, laneOpensAt, postponeChecks } from './timetable.js';
+import { COMPARE_EVERY, isChanging, isPaused, laneOpensAt, postponeChecks } from './timetable.js';
 
 const REPAIRS_PER_DAY = 3;
 
@@ -20,7 +20,9 @@ export async function observe(run: Run, job: Job): Promise<void> {
   const checkDue = retrying || (!waiting && (state.checkAt ?? Infinity) <= now);
   const compareDue = job.cause === 'label' || (!waiting && (state.compareAt ?? Infinity) <= now);
   const auditDue = !waiting && (state.auditAt ?? Infinity) <= now;
-  if (isChanging(state) || !run.isAdopted || !(checkDue || compareDue || auditDue)) return;
+  // A pause leaves only this: a version that someone else wrote is still announced.
+  const isDue = isPaused(state, now) ? job.cause === 'label' : checkDue || compareDue || auditDue;
+  if (isChanging(state) || !run.isAdopted || !isDue) return;
 
   // Moved on first, so that a check that cannot succeed waits for its next turn like any other.
   if (checkDue) postponeChecks(run);
@@ -28,14 +30,24 @@ export async function observe(run: Run, job: Job): Promise<void> {
   if (auditDue) delete state.auditAt;
   const site = await run.adoptedSite();
   if (!site) return;
-  const loggedIn = await check(run, site, checkDue);
+  const loggedIn = await check(run, site, {
+    mustLogIn: checkDue,
+    repair: isPaused(state, now) ? 'never' : 'as-declared',
+  });
   if (auditDue) await audit(site);
-  await keepSchedule(site);
+  if (!isPaused(state, now)) await keepSchedule(site);
   if (site.target.server?.fault) throw site.target.server.fault;
   if (loggedIn) delete state.failures.check;
 }
 
-async function check(run: Run, site: Site, mustLogIn: boolean): Promise<boolean> {
+type Repair = 'never' | 'as-declared' | 'always';
+
+/** Returns whether it logged in. */
+export async function check(
+  run: Run,
+  site: Site,
+  { mustLogIn, repair }: { mustLogIn: boolean; repair: Repair },
+): Promise<boolean> {
   const { state } = run;
   const { id, value } = await readCurrent(run, site);
   if (id === state.verified?.versionId && !mustLogIn) return false;
@@ -54,7 +66,7 @@ async function check(run: Run, site: Site, mustLogIn: boolean): Promise<boolean>
     state.requests = state.requests.filter((request) => request.reason !== 'drift');
   } else {
     await site.target.explainRefusal();
-    noteDrift(run, site, id);
+    noteDrift(run, site, id, repair);
   }
   postponeChecks(run);
   // A person who wrote the secret first is about to change the password to match, and consumers should hear soon.
@@ -69,12 +81,12 @@ async function audit({ target }: Site): Promise<void> {
   if (change !== 'refused') await change.close();
 }
 
-function noteDrift(run: Run, { definition, secret }: Site, versionId: string): void {
+function noteDrift(run: Run, { definition, secret }: Site, versionId: string, repair: Repair): void {
   const { state, now } = run;
   state.repairedAt = state.repairedAt.filter((at) => at > now - DAY);
   const waiting = state.requests.some((request) => request.reason === 'drift');
-  const wanted = definition.onDrift === 'repair' && !waiting;
-  const allowed = state.repairedAt.length < REPAIRS_PER_DAY;
+  const wanted = !waiting && (repair === 'always' || (repair === 'as-declared' && definition.onDrift === 'repair'));
+  const allowed = repair === 'always' || state.repairedAt.length < REPAIRS_PER_DAY;
   if (state.drift?.versionId !== versionId) {
     state.drift = { versionId, since: now };
     remember(state, { at: now, what: 'drift', versionId });

@@ -101,6 +101,8 @@ export interface Ledger {
 export interface Publisher {
   /** Returns only once the event was accepted. A repeat publishes it again. */
   publish(event: KeyturnEvent): Promise<void>;
+  /** Checks what it can without publishing, and says what that was. */
+  probe(): Promise<string>;
 }
 
 export interface Consumers {
@@ -188,6 +190,7 @@ export interface AcceptingChange {
   retire?(kept: Kept): Promise<void>;
   /** Ends the user's open sessions. */
   endSessions?(): Promise<void>;
+  countSessions?(): Promise<number>;
   /** Never fails, and may be repeated. */
   close(): Promise<void>;
 }

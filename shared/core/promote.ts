@@ -41,7 +41,7 @@ export async function insist<Result>(run: Run, write: () => Promise<Result>): Pr
     try {
       return await write();
     } catch (error) {
-      if (!hasCode(error, 'throttled', 'aws-unavailable')) throw error;
+      if (!hasCode(error, 'throttled', 'aws-unavailable', 'store-failed')) throw error;
       run.needTime(pause + 5 * SECOND);
       await run.ports.clock.sleep(pause / 2 + run.ports.random.below(pause / 2));
     }

@@ -4,7 +4,7 @@ import { DAY, MINUTE } from '../schema/duration.js';
 import type { Reason } from '../schema/events.js';
 import type { Job } from '../schema/job.js';
 import { nextDue } from '../schema/schedule.js';
-import { digest, triggerOf } from './digest.js';
+import { digest, scheduleKey, triggerOf } from './digest.js';
 import type { Run } from './run.js';
 import type { Request, State } from './state.js';
 import { missedAt, nextCheckAt, tolerance } from './timetable.js';
@@ -18,6 +18,8 @@ const AUDIT_AFTER = 5 * MINUTE;
 
 /** Of several waiting requests, the first reason here names the change. */
 const PRECEDENCE: Reason[] = ['reset', 'database-created', 'drift', 'trigger', 'manual', 'schedule'];
+
+type Asked = Omit<Extract<Job, { cause: 'request' }>, 'cause' | 'credential'>;
 
 /** Notes what the job and the clock ask for. True if any of it is new, and so worth trying despite a failure. */
 export function takeRequests(run: Run, job: Job): boolean {
@@ -64,9 +66,8 @@ export function finishRequests(run: Run, keys: string[]): Request[] {
 /** Starts the schedule's and the check's clocks, or restarts those that the definition changed. */
 export function windClocks(run: Run, definition: Definition): void {
   const { state, now } = run;
-  const { expression, timeZone } = definition.schedule;
   const owned = state.server?.owned ?? false;
-  const key = digest([expression, timeZone, owned]);
+  const key = scheduleKey(definition, state);
   if (state.schedule?.key !== key) {
     state.schedule = { key, dueAt: owned ? undefined : nextDue(definition.schedule, now) };
     state.requests = state.requests.filter((request) => request.reason !== 'schedule');
@@ -127,7 +128,12 @@ function takeSchedule(run: Run, { schedule }: Definition, job: Job): boolean {
   const { state, now } = run;
   const dueAt = state.schedule?.dueAt;
   if (!state.schedule || dueAt === undefined) return false;
-  if (now < (job.cause === 'schedule' ? dueAt - tolerance(schedule, dueAt) : missedAt(schedule, dueAt))) return false;
+  // Without a scheduler, `apply` is the only thing that keeps a schedule.
+  const isApply = job.cause === 'command' && job.command.kind === 'apply';
+  if (isApply && state.overdueSince !== undefined) askForSchedule(state, state.overdueSince);
+  const from =
+    job.cause === 'schedule' ? dueAt - tolerance(schedule, dueAt) : isApply ? dueAt : missedAt(schedule, dueAt);
+  if (now < from) return false;
   state.schedule.dueAt = nextDue(schedule, Math.max(now, dueAt), dueAt);
   state.overdueSince ??= dueAt;
   askForSchedule(state, dueAt);
@@ -139,11 +145,13 @@ function askForSchedule({ requests }: State, dueAt: number): void {
     requests.push({ key: `schedule:${dueAt}`, reason: 'schedule' });
 }
 
-function takeRequest(
-  { state, now }: Run,
-  { requestId, action, endGrace, terminateSessions }: Extract<Job, { cause: 'request' }>,
-): boolean {
-  const key = digest([action, requestId]);
+export function requestKey({ action, requestId }: Pick<Asked, 'action' | 'requestId'>): string {
+  return digest([action, requestId]);
+}
+
+/** False for a request that is known already. */
+export function takeRequest({ state, now }: Run, { requestId, action, endGrace, terminateSessions }: Asked): boolean {
+  const key = requestKey({ action, requestId });
   if (Object.hasOwn(state.finished, key) || state.requests.some((request) => request.key === key)) return false;
   const reason = action === 'reset' ? 'reset' : 'manual';
   // Past the limit a request rides on those like it that are waiting anyway.

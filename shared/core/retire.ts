@@ -42,15 +42,21 @@ export async function endSessions(run: Run): Promise<void> {
   delete run.state.endsSessions;
 }
 
-async function withChange(
+/** Undefined if the admin may not see them. */
+export async function countSessions(run: Run): Promise<number | undefined> {
+  const site = await run.adoptedSite();
+  return site && withChange(run, site, (change) => change.countSessions?.()).catch(() => undefined);
+}
+
+async function withChange<Result>(
   run: Run,
   site: Site,
-  act: (change: AcceptingChange) => Promise<void> | undefined,
-): Promise<void> {
+  act: (change: AcceptingChange) => Promise<Result> | undefined,
+): Promise<Result | undefined> {
   const { change } = await openChange(run, site, await readCurrent(run, site), 'manual');
   try {
     run.needTime(TIME_TO_APPLY);
-    if (change.kind === 'accepts') await act(change);
+    return change.kind === 'accepts' ? await act(change) : undefined;
   } finally {
     await change.close();
   }

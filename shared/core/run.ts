@@ -4,7 +4,7 @@ import { KeyturnError } from '../schema/errors.js';
 import type { KeyturnEvent } from '../schema/events.js';
 import { fingerprintOf, serverIdOf } from './digest.js';
 import type { Entry, Lease, Ports, Target } from './ports.js';
-import type { State } from './state.js';
+import type { Answer, State } from './state.js';
 import { lookupOf } from './timetable.js';
 
 /** Longer than a target's server-side timeouts, so that no statement of ours can take effect after the lease. */
@@ -29,6 +29,9 @@ export class Run {
   readonly consumers: Entry['consumers'];
   /** Events that this run gave rise to. */
   readonly raised: KeyturnEvent[] = [];
+  readonly failures: Answer['failures'] = [];
+  /** Set if an operator waits: no failure is then kept quiet, and no pause between attempts is waited out. */
+  isAttended = false;
   private readonly passwords = new Set<string>();
   private serial = 0;
 

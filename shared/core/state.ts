@@ -53,6 +53,11 @@ export interface State {
   repairedAt: number[];
   failures: Partial<Record<Lane, Failure>>;
   owed: KeyturnEvent[];
+  /** Until when nothing automatic happens. */
+  pausedUntil?: number;
+  /** For a command that waits: the last answers, and the last change. */
+  answers: Answer[];
+  lastChange?: KeyturnEvent;
   history: HistoryItem[];
 }
 
@@ -104,10 +109,30 @@ export interface Failure {
   reported?: string;
 }
 
+export interface Finding {
+  readonly check: string;
+  readonly result: 'ok' | 'failed' | 'skipped';
+  readonly detail: string;
+}
+
+/** What came of one command. */
+export interface Answer {
+  commandId: string;
+  events: KeyturnEvent[];
+  failures: (Failure & { lane: Lane })[];
+  /** Why a rotation was not made. */
+  refusal?: { by: 'repeat' } | { by: 'grace' | 'pause'; until: number };
+  health?: 'works' | 'drift' | 'changing' | 'not-adopted';
+  openSessions?: number | undefined;
+  findings?: Finding[];
+}
+
 export type HistoryItem = { at: number } & (
   | { what: 'adopted' | 'drift' | 'abandoned' | 'retired'; versionId: string }
   | { what: 'changed'; versionId: string; reason: Reason }
   | { what: 'failed'; code: FailureCode }
+  | { what: 'paused'; until: number }
+  | { what: 'resumed' }
 );
 
 export function emptyState(): State {
@@ -122,6 +147,7 @@ export function emptyState(): State {
     repairedAt: [],
     failures: {},
     owed: [],
+    answers: [],
     history: [],
   };
 }

@@ -11,7 +11,7 @@ const OVERDUE_AFTER = HOUR;
 /** How often the store is compared with the ledger, with no login, in case a label event was lost. */
 export const COMPARE_EVERY = HOUR;
 
-interface Standing {
+export interface Standing {
   readonly state: State;
   readonly definition: Definition | undefined;
   readonly consumers: readonly Consumer[];
@@ -37,17 +37,18 @@ export function laneOpensAt(state: State, lane: Lane): number {
 
 export function lookupOf(standing: Standing): Lookup {
   const { state, definition, isAdopted } = standing;
+  const { pausedUntil = 0 } = state;
   const wakeAt = Math.min(
     changeAt(standing),
-    scheduleAt(standing),
+    Math.max(scheduleAt(standing), pausedUntil),
     isAdopted && staleConsumers(standing).length > 0 ? laneOpensAt(state, 'refresh') : Infinity,
     retireAt(standing),
-    isAdopted && !isChanging(state) ? observeAt(state) : Infinity,
+    isAdopted && !isChanging(state) ? Math.max(observeAt(state), pausedUntil) : Infinity,
     state.owed.length > 0 ? laneOpensAt(state, 'publish') : Infinity,
   );
   // Counted from the due time even before any job has noticed it, so that a dead worker raises the alarm too.
   const due = state.overdueSince ?? state.schedule?.dueAt;
-  const late = due && Math.max(due, state.grace?.until ?? 0);
+  const late = due && Math.max(due, state.grace?.until ?? 0, pausedUntil);
   return {
     wakeAt: wakeAt === Infinity ? undefined : Math.ceil(wakeAt),
     overdueAt:
@@ -58,15 +59,17 @@ export function lookupOf(standing: Standing): Lookup {
 }
 
 function changeAt({ state, definition, isAdopted, now }: Standing): number {
-  const wanted =
-    isChanging(state) ||
-    state.deploy?.status === 'pending' ||
-    state.endsSessions ||
-    (state.requests.length > 0 && !isHeldByGrace(state)) ||
-    (definition !== undefined && !isAdopted);
-  // A deploy that waits for a grace period is looked at now and then, not without pause.
-  const isIdle = isAdopted && !isChanging(state) && state.deploy?.status === 'pending' && isHeldByGrace(state);
-  return wanted ? Math.max(laneOpensAt(state, 'change'), isIdle ? now + MINUTE : 0) : Infinity;
+  const { flight, delegated, settling, endsSessions, deploy, requests, pausedUntil = 0 } = state;
+  const hold = holdOf(state, now);
+  const times = [
+    (flight ?? delegated ?? endsSessions) ? 0 : Infinity,
+    // A deploy that waits for a hold to end is looked at now and then, not without pause.
+    deploy?.status === 'pending' ? (isAdopted && hold ? now + MINUTE : 0) : Infinity,
+    (settling ?? (definition && !isAdopted)) ? pausedUntil : Infinity,
+    // The end of a grace period is the retirement's to find.
+    requests.length === 0 || hold?.by === 'grace' ? Infinity : (hold?.until ?? 0),
+  ];
+  return Math.max(Math.min(...times), laneOpensAt(state, 'change'));
 }
 
 function scheduleAt({ state, definition }: Standing): number {
@@ -102,12 +105,17 @@ export function isChanging({ flight, delegated, settling }: State): boolean {
   return (flight ?? delegated ?? settling) !== undefined;
 }
 
-/** A rotation would cut a grace period short, so it stays due. A reset or a repair never waits. */
-export function isHeldByGrace({ grace, requests }: State): boolean {
-  return (
-    grace !== undefined &&
-    !requests.some(({ reason, endGrace }) => endGrace === true || reason === 'reset' || reason === 'drift')
-  );
+export function isPaused({ pausedUntil = 0 }: State, now: number): boolean {
+  return now < pausedUntil;
+}
+
+/** What keeps the waiting requests from running now. Nothing holds a reset, and a grace period holds no repair. */
+export function holdOf(state: State, now: number): { by: 'pause' | 'grace'; until: number } | undefined {
+  const { grace, requests, pausedUntil = 0 } = state;
+  if (requests.some(({ reason }) => reason === 'reset')) return undefined;
+  if (isPaused(state, now)) return { by: 'pause', until: pausedUntil };
+  const mayCut = requests.some(({ reason, endGrace }) => endGrace === true || reason === 'drift');
+  return grace && !mayCut ? { by: 'grace', until: grace.until } : undefined;
 }
 
 export function consumerKey({ cluster, service }: Consumer): string {
@@ -125,5 +133,5 @@ export function staleConsumers({ state, consumers }: Standing): Consumer[] {
 export function retireAt(standing: Standing): number {
   const { state, isAdopted } = standing;
   if (!state.grace || state.flight || !isAdopted || staleConsumers(standing).length > 0) return Infinity;
-  return Math.max(state.grace.until, laneOpensAt(state, 'retire'));
+  return Math.max(state.grace.until, laneOpensAt(state, 'retire'), state.pausedUntil ?? 0);
 }

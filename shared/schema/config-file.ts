@@ -1,5 +1,5 @@
 /** Reads a config file, and says on which line it is wrong. */
-import { readFileSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { closest } from 'fastest-levenshtein';
 import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type Document } from 'yaml';
@@ -7,6 +7,7 @@ import * as z from 'zod';
 import { configSchema, type Config } from './config.js';
 import { messageOf } from './errors.js';
 import { certificates } from './fields.js';
+import { decodeText, MOST_DEPTH, tooDeepAt } from './text.js';
 
 export class ConfigError extends Error {
   override readonly name = 'ConfigError';
@@ -19,6 +20,7 @@ interface Problem {
 }
 
 const MOST_PROBLEMS = 20;
+const MOST_BYTES = 2 ** 20;
 
 /** The config, with each `tls.ca` replaced by the text of the file that it names. */
 export function readConfig(file: string): Config {
@@ -68,18 +70,18 @@ function toData(file: string, document: Document): unknown {
 }
 
 function readText(file: string): string {
-  let bytes: Buffer;
+  let bytes: Buffer | undefined;
   try {
-    bytes = readFileSync(file);
+    bytes = statSync(file).size > MOST_BYTES ? undefined : readFileSync(file);
   } catch (error) {
     throw new ConfigError(`Cannot read the config file ${file}: ${messageOf(error)}`);
   }
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n');
-  } catch {
-    throw new ConfigError(`${file} is not valid ${encoding.toUpperCase()} text. Save it as UTF-8.`);
-  }
+  if (!bytes) throw new ConfigError(`${file} is larger than the limit of 1 MiB. Split it into several configs.`);
+  const decoded = decodeText(bytes);
+  if ('problem' in decoded) throw new ConfigError(`${file}, ${decoded.problem}`);
+  const line = tooDeepAt(decoded.text);
+  if (line) throw new ConfigError(`${file}, line ${line}: nested more deeply than the limit of ${MOST_DEPTH} levels`);
+  return decoded.text;
 }
 
 function loadCertificates(config: Config, folder: string): Problem[] {

@@ -1,5 +1,6 @@
 /** `keyturn.yaml`. The descriptions become the JSON Schema's. */
 import * as z from 'zod';
+import { checkPlacement, storeSchema } from './config-store.js';
 import { DURATION_PATTERN, MINUTE, parseDuration } from './duration.js';
 import { findEngine } from './engine.js';
 import * as field from './fields.js';
@@ -55,15 +56,28 @@ const aws = z.strictObject({
     .describe('Grants access to existing secrets by prefix.'),
 });
 
+/** The fields of a cron are in capitals, and everything else in small letters. */
+function tidySchedule(text: string): string {
+  return text
+    .trim()
+    .replace(/\s+/g, ' ')
+    .toLowerCase()
+    .replace(/^cron\(.*/, (cron) => `cron${cron.slice(4).toUpperCase()}`);
+}
+
 const timing = {
-  schedule: z.string().optional().describe(`rate(...), cron(...) or manual. Default: ${DEFAULT_SCHEDULE}.`),
+  schedule: z
+    .string()
+    .overwrite(tidySchedule)
+    .optional()
+    .describe(`rate(...), cron(...) or manual. Default: ${DEFAULT_SCHEDULE}.`),
   timeZone: z.string().optional().describe('For cron. Default: UTC.'),
   window: duration.optional().describe('For cron: rotate at any moment this long after the time.'),
 };
 
 type Timing = z.output<z.ZodObject<typeof timing>>;
 
-function scheduleOf({ schedule = DEFAULT_SCHEDULE, timeZone, window }: Timing): Schedule {
+export function scheduleOf({ schedule = DEFAULT_SCHEDULE, timeZone, window }: Timing): Schedule {
   return {
     expression: schedule,
     timeZone,
@@ -78,6 +92,7 @@ function checkTiming(value: Timing, context: z.RefinementCtx): void {
 
 const checkEvery = z
   .string()
+  .overwrite((text) => text.replace(/^never$/i, 'never'))
   .refine((text) => text === 'never' || parseDuration(text) >= MINUTE, {
     error: 'must be never, or a duration of 1m or more',
   })
@@ -93,9 +108,7 @@ const user = z
     strategy: field.strategy.optional().describe('Default: in-place.'),
     retireAfter: duration.optional().describe('With overlap: how long the old credential works. Default: 2h.'),
     ...timing,
-    scheduler: z
-      .literal('eventbridge', { error: 'must be eventbridge, the only scheduler in this release' })
-      .optional(),
+    scheduler: field.word(['eventbridge']).optional(),
     checkEvery,
     onDrift: field.onDrift.optional().describe('Default: repair with create, else report.'),
     password: z.strictObject({ length: field.passwordLength.optional() }).optional(),
@@ -108,8 +121,8 @@ const user = z
 
 const master = z
   .strictObject({
-    mode: z
-      .enum(['follow', 'manage', 'ignore'], { error: 'must be follow, manage or ignore' })
+    mode: field
+      .word(['follow', 'manage', 'ignore'])
       .optional()
       .describe('Default: follow, which verifies and announces, and never changes it.'),
     secret: field.secretId.optional().describe("Unless RDS manages it. Default: the admin's."),
@@ -126,7 +139,7 @@ const master = z
 
 const tls = z.union(
   [
-    z.enum(['verify-full', 'disable']),
+    field.word(['verify-full', 'disable']),
     z.strictObject({
       ca: z.string().min(1).optional().describe('A PEM file. Default: the RDS CAs and the public roots.'),
       serverName: field.host.optional().describe('The name in the certificate. Default: the host.'),
@@ -157,8 +170,15 @@ const database = z
     securityGroupIds: z.array(idOf('sg')).optional().describe('Each gets an ingress rule for the worker.'),
     admin: z
       .strictObject({
-        secret: field.secretId.describe('Name or full ARN of a secret with username and password.'),
+        secret: field.secretId.optional().describe('Name or full ARN of a secret with username and password.'),
+        username: field.sqlName.optional().describe('With store, in place of secret.'),
+        passwordEnv: matching(/^[A-Za-z_]\w*$/, 'the name of an environment variable')
+          .optional()
+          .describe('With store: the variable that has the password.'),
         kmsKeyArn: kmsKeyArn.optional().describe('The key of that secret, if it is not aws.kmsKeyArn.'),
+      })
+      .refine(({ secret, username, passwordEnv }) => (secret ? !username && !passwordEnv : username && passwordEnv), {
+        error: 'needs either secret, or username and passwordEnv',
       })
       .optional()
       .describe('Without one a user changes its own password, and cannot be created or reset.'),
@@ -191,19 +211,21 @@ const database = z
       context.addIssue({
         code: 'custom',
         path: ['users', name, need],
-        message: 'needs admin: {secret: NAME} on the database',
+        message: 'needs admin on the database',
       });
     }
   });
 
-export const configSchema = z.strictObject({
-  $schema: z.string().optional(),
-  aws: aws.optional(),
-  databases: z.record(key, database),
-  memberships: unavailable('remove it'),
-  store: unavailable('remove it to describe a deployed stack'),
-  onEvent: unavailable('subscribe to the event bus'),
-});
+export const configSchema = z
+  .strictObject({
+    $schema: z.string().optional(),
+    aws: aws.optional(),
+    databases: z.record(key, database),
+    memberships: unavailable('remove it'),
+    store: storeSchema.optional().describe('Makes this a file for the keyturn command alone, with no AWS.'),
+    onEvent: z.string().min(1).optional().describe('With store: a shell command that gets each event on stdin.'),
+  })
+  .superRefine(checkPlacement);
 
 export type Config = z.output<typeof configSchema>;
 export type DatabaseConfig = z.output<typeof database>;

@@ -5,10 +5,11 @@ export const DAY = 24 * HOUR;
 
 const UNITS: Record<string, number> = { s: SECOND, m: MINUTE, h: HOUR, d: DAY };
 
-export const DURATION_PATTERN = /^([1-9]\d{0,6})([smhd])$/;
+/** In any letter case, except that "M" could be months. */
+export const DURATION_PATTERN = /^([1-9]\d{0,6})([smhdSHD])$/;
 
 /** Milliseconds in `90s`, `15m`, `2h` or `30d`; NaN for anything else. */
 export function parseDuration(text: string): number {
   const [, count, unit = ''] = DURATION_PATTERN.exec(text) ?? [];
-  return Number(count) * (UNITS[unit] ?? NaN);
+  return Number(count) * (UNITS[unit.toLowerCase()] ?? NaN);
 }

@@ -45,10 +45,12 @@ export const FAILURES = {
   'secret-missing': 'never',
   'secret-not-rotatable': 'never',
   'secret-unsettled': 'quiet',
+  'store-failed': 'backoff',
   throttled: 'quiet',
   'tls-failed': 'never',
   'user-disabled': 'never',
   'user-missing': 'never',
+  'value-vetoed': 'never',
   'verification-failed': 'never',
   'version-limit': 'backoff',
 } as const satisfies Record<string, 'never' | 'backoff' | 'quiet' | 'patient' | 'silent'>;

@@ -18,6 +18,15 @@ export function wholeNumber(min: number, max: number) {
     .meta({ type: ['integer', 'string'] });
 }
 
+/** One of some words, in any letter case. */
+export function word<const Words extends readonly [string, ...string[]]>(words: Words) {
+  const error = `must be ${new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(words)}`;
+  return z.preprocess(
+    (value) => (typeof value === 'string' ? value.trim().toLowerCase() : value),
+    z.enum(words, { error }),
+  );
+}
+
 export const flag = z.preprocess(
   (value) => (typeof value === 'string' && /^(true|false)$/i.test(value) ? value.toLowerCase() === 'true' : value),
   z.boolean({ error: 'must be true or false' }),
@@ -51,7 +60,7 @@ export const certificates = z
     error: `is over ${MAX_CA_BYTES} bytes; give only the CA that signed the server (the RDS CAs are built in)`,
   });
 
-export const onDrift = z.enum(['repair', 'report'], { error: 'must be repair or report' });
+export const onDrift = word(['repair', 'report']);
 
 /** One line for everything that is wrong, without the values, which may be secret. */
 export function describeIssues(error: z.ZodError): string {
@@ -68,6 +77,6 @@ export const rdsId = z
   .string()
   .regex(/^[A-Za-z][A-Za-z0-9-]{0,62}$/, { error: 'must be an RDS identifier, not an ARN or a host' });
 
-export const strategy = z.enum(['in-place', 'overlap'], { error: 'must be in-place or overlap' });
+export const strategy = word(['in-place', 'overlap']);
 export const DEFAULT_RETIRE_AFTER_SECONDS = 7200;
 export const retireAfterSeconds = wholeNumber(1, 10 ** 12);

@@ -13,10 +13,22 @@ export const requestOptions = {
   terminateSessions: z.boolean().optional().describe('With reset: also end the open sessions.'),
 };
 
-/** A message on the job queue: which credential, and why. All but `request` are hints, safe to lose or repeat. */
+/** What an operator asks for, and waits for the answer to. */
+const commandSchema = z.discriminatedUnion('kind', [
+  z.object({ kind: z.enum(['apply', 'settle', 'resume', 'doctor']) }),
+  z.object({ kind: z.literal('request'), requestId, action, ...requestOptions }),
+  z.object({ kind: z.literal('check'), repair: z.boolean() }),
+  z.object({ kind: z.literal('pause'), milliseconds: z.int().positive() }),
+  z.object({ kind: z.literal('import'), versionId: z.string() }),
+]);
+
+export type Command = z.output<typeof commandSchema>;
+
+/** A message on the job queue: which credential, and why. All but requests and commands are hints, safe to lose or repeat. */
 export const jobSchema = z.discriminatedUnion('cause', [
   z.object({ cause: z.enum(['schedule', 'sweep', 'deploy', 'label', 'database']), credential: credentialId }),
   z.object({ cause: z.literal('request'), credential: credentialId, requestId, action, ...requestOptions }),
+  z.object({ cause: z.literal('command'), credential: credentialId, commandId: z.string(), command: commandSchema }),
 ]);
 
 export type Job = z.output<typeof jobSchema>;

@@ -12,7 +12,7 @@ const CACHE_FOR = 5 * MINUTE;
 export class AdminLogin {
   constructor(
     readonly secret: string,
-    private readonly store: SecretStore,
+    private readonly store: Pick<SecretStore, 'read'>,
     private readonly cache: AdminCache,
   ) {}
 
@@ -35,7 +35,7 @@ export class AdminLogin {
     }
     throw new KeyturnError(
       'admin-refused',
-      `The database refuses the admin password in secret ${this.secret}. Unless the admin is being rotated just now, ` +
+      `The database refuses the admin password in ${this.secret}. Unless the admin is being rotated just now, ` +
         'store its working password there.',
     );
   }

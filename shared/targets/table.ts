@@ -12,7 +12,11 @@ const DRIVERS: Record<Engine, () => Promise<Driver>> = {
   mariadb: async () => (await import('./mysql/driver.js')).mysql,
 };
 
-export async function targetFor(declared: Definition, store: SecretStore, cache: AdminCache): Promise<Target> {
+export async function targetFor(
+  declared: Definition,
+  store: Pick<SecretStore, 'read'>,
+  cache: AdminCache,
+): Promise<Target> {
   const { engine, adminSecret, host, port } = declared.database;
   if (host === undefined || port === undefined) {
     throw new KeyturnError(

@@ -74,7 +74,7 @@ describe('a config file', () => {
     [`${HEAD}    users: {master: {}}\n`, 'line 5: databases.orders.users.master: is reserved'],
     [`${HEAD}    users: [app]\n`, 'line 5: databases.orders.users: must be keys with values'],
     [`${HEAD}---\n${HEAD}`, 'line 5: A second document starts here'],
-    [`${HEAD}store: {type: file}\n`, 'line 5: store: is not available in this release'],
+    [`${HEAD}memberships: []\n`, 'line 5: memberships: is not available in this release'],
     [HEAD.replace('postgres', 'oracle'), 'line 3: databases.orders.engine: "oracle" is not an engine'],
     [HEAD.replace('    host: db\n', ''), 'line 2: databases.orders.host: is required'],
     [user('{create: yes}'), 'create: must be true or false'],

@@ -154,7 +154,10 @@ export class World {
         ledger: this.#watch('ledger', this.ledger, job),
         publisher: this.#watch(
           'publisher',
-          { publish: async (event) => void this.events.push(JSON.parse(JSON.stringify(event))) },
+          {
+            probe: async () => 'in memory',
+            publish: async (event) => void this.events.push(JSON.parse(JSON.stringify(event))),
+          },
           job,
         ),
         target: async (definition) => this.#watch('target', this.server.target(definition), job),

@@ -70,6 +70,7 @@ function changeThrough(
   const fail = (error: unknown) => Promise.reject(statementError(error, definition));
   // Read anew for each change, since the statements depend on whether there is a second password.
   const accounts = () => readAccounts(session, facts, username);
+  const sessions = () => listSessions(session, username, ownPassword === undefined);
   async function run(statements: string[]): Promise<void> {
     for (const statement of statements) await session.query(statement);
   }
@@ -101,16 +102,23 @@ function changeThrough(
       accounts()
         .then((found) => run(dialect.retire(found, kept)))
         .catch(fail),
-    endSessions: () => endSessions(session, username, ownPassword === undefined).catch(fail),
+    endSessions: () =>
+      sessions()
+        .then((open) => endSessions(session, open))
+        .catch(fail),
+    countSessions: async () => (await sessions().catch(fail)).length,
   };
 }
 
-async function endSessions(session: Session, username: string, isAdmin: boolean): Promise<void> {
+async function listSessions(session: Session, username: string, isAdmin: boolean): Promise<{ id: number }[]> {
   // Without PROCESS the list would silently be empty. This table says so instead.
   if (isAdmin) await session.query('SELECT COUNT(*) FROM information_schema.innodb_trx');
-  const open = await session.query<{ id: number }>(
+  return session.query<{ id: number }>(
     `SELECT ID AS id FROM information_schema.processlist WHERE BINARY USER = ${literal(username)} AND ID <> CONNECTION_ID()`,
   );
+}
+
+async function endSessions(session: Session, open: { id: number }[]): Promise<void> {
   for (const { id } of open) {
     try {
       await session.query(`KILL ${id}`);

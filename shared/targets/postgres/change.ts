@@ -28,6 +28,9 @@ export function changeThrough(
       .filter((role) => !logins.some((login) => login?.username === role))
       .map((role) => `ALTER ROLE ${name(role)} PASSWORD NULL`);
 
+  const sessions = () =>
+    `pg_stat_activity WHERE usename IN (${[username, ...aliases].map(literal).join(', ')}) AND pid <> pg_backend_pid()`;
+
   const createUser = () => [
     `CREATE ROLE ${name(username)} LOGIN`,
     ...(facts.userCanConnect ? [] : [`GRANT CONNECT ON DATABASE ${name(facts.dbname)} TO ${name(username)}`]),
@@ -67,6 +70,7 @@ export function changeThrough(
       await session.begin(endAllBut(kept).join('; ')).catch(fail);
       await session.commit().catch(fail);
     },
+    countSessions: async () => (await session.select(`SELECT pid FROM ${sessions()}`).catch(fail)).length,
     async endSessions() {
       // Only a member of a role may end its sessions. The admin is one for this transaction, which is rolled back.
       const logins = [username, ...aliases];
@@ -74,8 +78,7 @@ export function changeThrough(
         actor === 'admin' && !facts.actorIsSuperuser
           ? logins.map((role) => `GRANT ${name(role)} TO SESSION_USER; `)
           : [];
-      const sessions = `pg_stat_activity WHERE usename IN (${logins.map(literal).join(', ')}) AND pid <> pg_backend_pid()`;
-      await session.begin(`${grants.join('')}SELECT pg_terminate_backend(pid) FROM ${sessions}`).catch(fail);
+      await session.begin(`${grants.join('')}SELECT pg_terminate_backend(pid) FROM ${sessions()}`).catch(fail);
       await session.rollBack().catch(fail);
     },
   };

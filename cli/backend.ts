@@ -1,0 +1,27 @@
+import type { Entry } from '../shared/core/ports.js';
+import type { Answer, Finding } from '../shared/core/state.js';
+import type { Command } from '../shared/schema/job.js';
+
+/** Where the commands are carried out: by this process on a local store, or by a deployed service. */
+export interface Backend {
+  readonly kind: 'local' | 'deployed';
+  /** The variables that hold admin passwords, which no other program is given. */
+  readonly privateVariables: string[];
+  credentials(): Promise<string[]>;
+  entry(id: string): Promise<Entry>;
+  /** Returns when the command has been carried out. */
+  submit(id: string, command: Command): Promise<Answer>;
+  diagnose(id: string): Promise<Finding[]>;
+  /** The current version's text. */
+  read(id: string): Promise<string | undefined>;
+  /** Stores a value, and makes it current if it logs in. */
+  import(
+    id: string,
+    value: { fields: Record<string, unknown>; username: string | undefined; password: string },
+  ): Promise<Answer>;
+}
+
+/** Wrong usage or config. */
+export class UsageError extends Error {}
+
+export const EXIT = { done: 0, failed: 1, usage: 2, found: 3, interrupted: 130 } as const;

@@ -1,0 +1,62 @@
+import { fingerprintOf, scheduleKey, triggerOf } from '../../shared/core/digest.js';
+import type { Entry } from '../../shared/core/ports.js';
+import { holdOf, isPaused } from '../../shared/core/timetable.js';
+import { EXIT, UsageError } from '../backend.js';
+import type { Context } from '../context.js';
+import { time } from '../output.js';
+
+export async function apply(context: Context, { dryRun }: { dryRun?: boolean }): Promise<number> {
+  const { backend, output } = context;
+  if (backend.kind !== 'local')
+    throw new UsageError('apply is for a config with "store:". A stack is applied by "cdk deploy".');
+  return context.forEach(await context.select('all'), async (id) => {
+    if (dryRun) {
+      const plan = planOf(await backend.entry(id), Date.now());
+      output.result(`${id}: ${plan.join('; ') || 'nothing to do'}`, { credential: id, plan });
+      return plan.length > 0 ? EXIT.found : EXIT.done;
+    }
+    const answer = await context.submit(id, { kind: 'apply' });
+    if (answer.events.length + answer.failures.length > 0) return context.report(id, answer);
+    const { state } = await backend.entry(id);
+    const hold = isPaused(state, Date.now()) || state.requests.length > 0 ? holdOf(state, Date.now()) : undefined;
+    const waiting =
+      hold &&
+      (hold.by === 'pause'
+        ? `paused until ${time(hold.until)}`
+        : `a rotation waits for the grace period, until ${time(hold.until)}`);
+    output.say(`${id}: ${state.drift ? 'drift, not repaired' : (waiting ?? 'up to date')}`);
+    return EXIT.done;
+  });
+}
+
+/** From the document alone: nothing is connected to. */
+function planOf({ definition, state }: Entry, now: number): string[] {
+  if (!definition) return [];
+  const { adopted, verified, grace, flight, owed, requests, schedule } = state;
+  const isDue = (at: number | undefined) => at !== undefined && at <= now;
+  const always = [
+    flight && 'finish the change that was interrupted',
+    owed.length > 0 && `send ${owed.length} owed event(s)`,
+  ];
+  if (adopted?.fingerprint !== fingerprintOf(definition)) {
+    const first = definition.create
+      ? 'create the user, or give it a new password if it exists'
+      : 'give the user a new password (import keeps the one it has)';
+    return [...always, verified ? 'prove the changed definition' : first].filter((step) => typeof step === 'string');
+  }
+  const trigger = triggerOf(definition);
+  const isScheduled =
+    (isDue(schedule?.dueAt) || state.overdueSince !== undefined) && schedule?.key === scheduleKey(definition, state);
+  const reasons = [
+    isScheduled && 'schedule',
+    trigger !== undefined && trigger !== state.trigger && 'trigger',
+    ...requests.map(({ reason }) => reason),
+  ];
+  const wanted = [...new Set(reasons.filter(Boolean))];
+  const hold = holdOf(state, now);
+  const unlessPaused = isPaused(state, now)
+    ? []
+    : [isDue(grace?.until) && 'retire the old credential', isDue(state.checkAt) && 'check for drift'];
+  const rotation = wanted.length > 0 && (!hold || isDue(hold.until)) && `rotate (${wanted.join(', ')})`;
+  return [...always, ...unlessPaused, rotation].filter((step) => typeof step === 'string');
+}

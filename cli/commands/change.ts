@@ -1,0 +1,105 @@
+/** `rotate` and `reset`. */
+import { randomUUID } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
+import { requestKey } from '../../shared/core/requests.js';
+import type { Answer } from '../../shared/core/state.js';
+import { SECOND } from '../../shared/schema/duration.js';
+import { FAILURES } from '../../shared/schema/errors.js';
+import type { Command } from '../../shared/schema/job.js';
+import { EXIT, UsageError } from '../backend.js';
+import type { Context } from '../context.js';
+import { time } from '../output.js';
+
+type Request = Extract<Command, { kind: 'request' }>;
+
+export async function rotate(
+  context: Context,
+  names: string[],
+  options: { all?: boolean; requestId?: string; endGrace?: boolean },
+): Promise<number> {
+  const { all = false, requestId = randomUUID(), endGrace } = options;
+  if (all === names.length > 0) throw new UsageError('Name the credentials to rotate, or give --all.');
+  if (requestId === '' || requestId.length > 256) throw new UsageError('--request-id must have 1 to 256 characters.');
+  return context.forEach(await context.select(all ? 'all' : names), async (id) => {
+    if (all && (await context.backend.entry(id)).definition?.master?.mode === 'follow') {
+      context.output.say(`${id}: left out, since it is only followed`);
+      return EXIT.done;
+    }
+    const { status, refusal } = await ask(context, id, { kind: 'request', action: 'rotate', requestId, endGrace });
+    const { grace } = (await context.backend.entry(id)).state;
+    if (status === EXIT.done && grace && !refusal) {
+      context.output.say(
+        `${id}: the old password still works, until ${time(grace.until)}. If it has leaked, run "keyturn reset ${id}".`,
+      );
+    }
+    return status;
+  });
+}
+
+export async function reset(
+  context: Context,
+  names: string[],
+  { terminateSessions }: { terminateSessions?: boolean },
+): Promise<number> {
+  return context.forEach(await context.select(names), async (id) => {
+    const { status, openSessions } = await ask(context, id, {
+      kind: 'request',
+      action: 'reset',
+      requestId: randomUUID(),
+      terminateSessions,
+    });
+    const count =
+      openSessions === undefined
+        ? 'its open sessions could not be counted'
+        : `${openSessions} session${openSessions === 1 ? ' is' : 's are'} still open`;
+    const hint = openSessions && !terminateSessions ? '; --terminate-sessions ends them' : '';
+    if (status === EXIT.done) context.output.say(`${id}: every older password has stopped working; ${count}${hint}.`);
+    return status;
+  });
+}
+
+async function ask(context: Context, id: string, request: Request): Promise<Answer & { status: number }> {
+  const { output } = context;
+  const answer = await context.submit(id, request);
+  const { refusal } = answer;
+  if (refusal?.by === 'repeat') output.say(`${id}: the request ${request.requestId} has been carried out before`);
+  if (refusal?.by === 'pause')
+    output.error(
+      `${id}: paused until ${time(refusal.until)}. Run "keyturn resume ${id}" first; only a reset runs during a pause.`,
+    );
+  if (refusal?.by === 'grace') {
+    const until =
+      refusal.until > Date.now() ? `until ${time(refusal.until)}` : 'until it has been retired (see "keyturn status")';
+    output.error(
+      `${id}: the old credential is in its grace period ${until}. Wait, or add --end-grace to cut that short.`,
+    );
+  }
+  const mayPass =
+    context.backend.kind === 'deployed' &&
+    answer.failures.some(({ code, lane }) => lane === 'change' && ['patient', 'quiet'].includes(FAILURES[code]));
+  const status = mayPass && !refusal ? await follow(context, id, request, answer) : context.report(id, answer);
+  return { ...answer, status: refusal && refusal.by !== 'repeat' ? EXIT.failed : status };
+}
+
+/** The service is waiting for something, such as RDS. So do we, until it is done or reports that it has waited too long. */
+async function follow(context: Context, id: string, request: Request, answer: Answer): Promise<number> {
+  const key = requestKey(request);
+  let [failure] = answer.failures;
+  const wait = async () => {
+    for (; ; await setTimeout(SECOND)) {
+      const { finished, requests, lastChange, failures } = (await context.backend.entry(id)).state;
+      if (Object.hasOwn(finished, key)) {
+        if (lastChange && !answer.events.some((event) => event['detail-type'] === lastChange['detail-type']))
+          context.output.event(lastChange);
+        return EXIT.done;
+      }
+      const isNews =
+        failures.change?.reported !== undefined && failures.change.reported !== answer.failures[0]?.reported;
+      failure = failures.change ? { ...failures.change, lane: 'change' } : failure;
+      const isTooLong = failure !== undefined && FAILURES[failure.code] === 'quiet' && failure.attempts > 6;
+      if (isNews || isTooLong || !requests.some((each) => each.key === key))
+        throw new Error(`${failure?.message} (${failure?.code})`);
+    }
+  };
+  return context.output.progress(() => `${id}: ${failure?.message}`, wait());
+}

@@ -1,0 +1,83 @@
+/** `check` and `wait`. */
+import { setTimeout } from 'node:timers/promises';
+import { isChanging } from '../../shared/core/timetable.js';
+import { SECOND } from '../../shared/schema/duration.js';
+import { FAILURES } from '../../shared/schema/errors.js';
+import { EXIT } from '../backend.js';
+import type { Context } from '../context.js';
+import { span } from '../output.js';
+
+const NOT_APPLIED =
+  'it has not been applied as it is declared now. Run "keyturn apply", or "keyturn import" to keep its password.';
+
+export async function check(
+  context: Context,
+  names: string[],
+  { repair = false }: { repair?: boolean },
+): Promise<number> {
+  const { output, backend } = context;
+  return context.forEach(await context.select(names.length > 0 ? names : 'all'), async (id) => {
+    const answer = await context.submit(id, { kind: 'check', repair });
+    const status = context.report(id, answer);
+    if (answer.health === 'drift' && !answer.failures.some(({ lane }) => lane === 'check')) {
+      output.say(
+        `${id}: the stored password is refused, and was not repaired.${repair ? '' : ' Run "keyturn check --repair", or import the working one.'}`,
+      );
+      return EXIT.found;
+    }
+    if (status !== EXIT.done) return status;
+    if (answer.health !== 'works' || answer.failures.length > 0) {
+      throw new Error(
+        backend.kind === 'local' ? NOT_APPLIED : `it is being changed just now. Run "keyturn wait ${id}".`,
+      );
+    }
+    output.say(`${id}: ok`);
+    return EXIT.done;
+  });
+}
+
+export async function wait(context: Context, name: string, { timeout }: { timeout: number }): Promise<number> {
+  const { output, backend } = context;
+  const end = Date.now() + timeout;
+  let reason = 'it is settling';
+  async function until(id: string): Promise<number> {
+    for (
+      let pause = SECOND;
+      Date.now() < end;
+      await setTimeout(Math.min((pause *= 1.3), 15 * SECOND, Math.max(0, end - Date.now())))
+    ) {
+      const { state } = await backend.entry(id);
+      const { change } = state.failures;
+      reason = change?.message ?? reason;
+      if (backend.kind === 'deployed' && isChanging(state)) continue;
+      const { health, failures } = await backend.submit(id, { kind: 'check', repair: false });
+      const [failure = health === 'not-adopted' ? change : undefined] = failures.filter(
+        ({ lane }) => lane !== 'publish',
+      );
+      if (health === 'works' && !failure) {
+        const { verified } = (await backend.entry(id)).state;
+        output.result(verified?.versionId ?? '', {
+          credential: id,
+          secretArn: verified?.secret,
+          versionId: verified?.versionId,
+        });
+        return EXIT.done;
+      }
+      if (failure && FAILURES[failure.code] === 'never') throw new Error(`${failure.message} (${failure.code})`);
+      if (health === 'not-adopted' && backend.kind === 'local') throw new Error(NOT_APPLIED);
+      if (
+        health === 'drift' &&
+        (backend.kind === 'local' || (await backend.entry(id)).definition?.onDrift !== 'repair')
+      ) {
+        throw new Error(
+          'the database refuses the stored password. Run "keyturn check --repair", or import the working one.',
+        );
+      }
+      reason = failure?.message ?? reason;
+    }
+    throw new Error(`it has not settled within ${span(timeout)}: ${reason}`);
+  }
+  return context.forEach(await context.select([name]), (id) =>
+    output.progress(() => `Waiting for ${id}: ${reason}`, until(id)),
+  );
+}

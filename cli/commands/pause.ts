@@ -1,0 +1,33 @@
+/** `pause` and `resume`. */
+import { UsageError } from '../backend.js';
+import type { Context } from '../context.js';
+import { time } from '../output.js';
+
+export async function pause(
+  context: Context,
+  names: string[],
+  options: { all?: boolean; for: number },
+): Promise<number> {
+  if (Boolean(options.all) === names.length > 0)
+    throw new UsageError('Name a credential or a database, or give --all.');
+  return context.forEach(await context.select(options.all ? 'all' : names, { databases: true }), async (id) => {
+    const answer = await context.submit(id, { kind: 'pause', milliseconds: options.for });
+    const { pausedUntil = 0, server } = (await context.backend.entry(id)).state;
+    const owned = server?.owned ? " RDS's own rotation of this secret goes on, and is still announced." : '';
+    context.output.result(`${id}: paused until ${time(pausedUntil)}.${owned}`, {
+      credential: id,
+      pausedUntil: time(pausedUntil),
+      rdsKeepsRotating: owned !== '',
+    });
+    return context.report(id, answer);
+  });
+}
+
+/** With no name, everything. */
+export async function resume(context: Context, names: string[]): Promise<number> {
+  return context.forEach(await context.select(names.length > 0 ? names : 'all', { databases: true }), async (id) => {
+    const answer = await context.submit(id, { kind: 'resume' });
+    context.output.result(`${id}: not paused`, { credential: id, pausedUntil: null });
+    return context.report(id, answer);
+  });
+}

@@ -1,0 +1,92 @@
+import { closest } from 'fastest-levenshtein';
+import type { Answer } from '../shared/core/state.js';
+import { readConfig } from '../shared/schema/config-file.js';
+import { FAILURES, KeyturnError, messageOf } from '../shared/schema/errors.js';
+import type { Command } from '../shared/schema/job.js';
+import { EXIT, UsageError, type Backend } from './backend.js';
+import { localBackend } from './local/local-backend.js';
+import { Output } from './output.js';
+
+export interface GlobalOptions {
+  readonly config?: string;
+  readonly stack?: string;
+  readonly json?: boolean;
+}
+
+/** What every command has at hand. */
+export class Context {
+  private isInterrupted = false;
+
+  private constructor(
+    readonly backend: Backend,
+    readonly output: Output,
+  ) {}
+
+  static async open({ config: file = 'keyturn.yaml', stack, json = false }: GlobalOptions): Promise<Context> {
+    const config = stack === undefined ? readConfig(file) : undefined;
+    const backend = config?.store
+      ? localBackend(config, config.store, file)
+      : await (await import('./deployed-backend.js')).deployedBackend(stack ?? config?.aws?.stackName ?? 'Keyturn');
+    return new Context(backend, new Output(json));
+  }
+
+  /** The credentials with these ids, or all. With `databases`, a database's key stands for its credentials. */
+  async select(names: string[] | 'all', { databases = false } = {}): Promise<string[]> {
+    const known = await this.backend.credentials();
+    if (names === 'all') return known;
+    const ids = names.flatMap((name) => {
+      const found = known.filter((id) => id === name || (databases && id.startsWith(`${name}/`)));
+      if (found.length > 0) return found;
+      throw new UsageError(
+        `There is no credential ${name}.${known.length > 0 ? ` Did you mean ${closest(name, known)}?` : ''}`,
+      );
+    });
+    return [...new Set(ids)];
+  }
+
+  /** Works through the credentials whatever happens to each, and returns the worst exit status. */
+  async forEach(ids: string[], work: (id: string) => Promise<number>): Promise<number> {
+    const statuses: number[] = [];
+    for (const id of ids) {
+      if (this.isInterrupted) return EXIT.interrupted;
+      statuses.push(
+        await work(id).catch((error: unknown) => {
+          this.output.error(`${id}: ${messageOf(error)}${error instanceof KeyturnError ? ` (${error.code})` : ''}`);
+          return error instanceof UsageError ? EXIT.usage : EXIT.failed;
+        }),
+      );
+    }
+    return [EXIT.failed, EXIT.usage, EXIT.found].find((status) => statuses.includes(status)) ?? EXIT.done;
+  }
+
+  /** Prints the command's events as well. */
+  submit(id: string, command: Command): Promise<Answer> {
+    return this.act(id, this.backend.submit(id, command));
+  }
+
+  /** The first Ctrl-C lets a change that this process is making end, so that the stored password works afterwards. */
+  async act(id: string, work: Promise<Answer>): Promise<Answer> {
+    const interrupt = () => {
+      if (this.isInterrupted || this.backend.kind === 'deployed') process.exit(EXIT.interrupted);
+      this.isInterrupted = true;
+      this.output.warn(`Finishing ${id} first. Press Ctrl-C again to stop now; the next run then finishes it.`);
+    };
+    process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
+    const answer = await this.output
+      .progress(() => `Working on ${id}`, work)
+      .finally(() => process.off('SIGINT', interrupt).off('SIGTERM', interrupt));
+    for (const event of answer.events) this.output.event(event);
+    return answer;
+  }
+
+  /** Prints the failures, and returns the exit status. Waiting for RDS or ECS is none. */
+  report(id: string, { failures }: Pick<Answer, 'failures'>): number {
+    const real = failures.filter(({ code }) => FAILURES[code] !== 'patient');
+    for (const { message, code, retryAt, lane } of real) {
+      const next =
+        this.backend.kind === 'local' ? ' The next "keyturn apply" goes on from here.' : ' The service keeps trying.';
+      this.output.error(`${id}: ${message}${retryAt !== undefined && lane === 'change' ? next : ''} (${code})`);
+    }
+    return real.length > 0 ? EXIT.failed : EXIT.done;
+  }
+}

@@ -1,0 +1,105 @@
+/** Finds a deployed service by its stack's outputs, sends it jobs, and follows the ledger for the answers. */
+import { randomUUID } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
+import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
+import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { SQSClient } from '@aws-sdk/client-sqs';
+import { CLIENT_CONFIG, errorName } from '../shared/aws/call.js';
+import { DynamoLedger } from '../shared/aws/dynamo-ledger.js';
+import { allCredentials } from '../shared/aws/ledger-index.js';
+import { Queue } from '../shared/aws/queue.js';
+import { SecretsManagerStore } from '../shared/aws/secrets-manager-store.js';
+import { StagingPace } from '../shared/aws/staging-pace.js';
+import type { Entry } from '../shared/core/ports.js';
+import { parseFields, writeValue } from '../shared/core/secret-value.js';
+import type { Answer } from '../shared/core/state.js';
+import { systemClock, systemRandom } from '../shared/core/system.js';
+import { MINUTE } from '../shared/schema/duration.js';
+import { messageOf } from '../shared/schema/errors.js';
+import type { Command, Job } from '../shared/schema/job.js';
+import { UsageError, type Backend } from './backend.js';
+
+/** A job that was killed holds its lease for a minute, and its message stays hidden a little longer. */
+const ANSWER_WITHIN = 5 * MINUTE;
+
+export async function deployedBackend(stackName: string): Promise<Backend> {
+  const { tableName, queueUrl } = await findService(stackName);
+  const table = { client: new DynamoDBClient(CLIENT_CONFIG), name: tableName };
+  const jobs = new Queue<Job>(new SQSClient(CLIENT_CONFIG), queueUrl, {});
+  const pace = new StagingPace(systemClock, systemRandom);
+  const store = new SecretsManagerStore(new SecretsManagerClient(CLIENT_CONFIG), { deployment: stackName, pace });
+
+  async function entry(id: string): Promise<Entry> {
+    const found = await new DynamoLedger(table).read(id);
+    if (!found?.definition) throw new UsageError(`${stackName} has no credential ${id}.`);
+    return found;
+  }
+
+  async function submit(id: string, command: Command): Promise<Answer> {
+    const commandId = randomUUID();
+    await jobs.send([{ cause: 'command', credential: id, commandId, command }]);
+    for (let pause = 50, end = Date.now() + ANSWER_WITHIN; Date.now() < end; pause = Math.min(1000, pause * 1.5)) {
+      await setTimeout(pause);
+      const answer = (await entry(id)).state.answers.find((each) => each.commandId === commandId);
+      if (answer) return answer;
+    }
+    throw new Error(
+      "The service has not answered; it may yet carry the command out. Read the worker's log, and check that its " +
+        'subnets reach DynamoDB, Secrets Manager, EventBridge and SQS.',
+    );
+  }
+
+  async function read(id: string): Promise<string | undefined> {
+    const { adopted, verified } = (await entry(id)).state;
+    const secret = adopted?.secret ?? verified?.secret;
+    return secret === undefined ? undefined : (await store.read(secret, 'current'))?.text;
+  }
+
+  return {
+    kind: 'deployed',
+    privateVariables: [],
+    credentials: async () => [...(await allCredentials(table)).keys()].sort(),
+    entry,
+    submit,
+    read,
+    diagnose: async (id) => (await submit(id, { kind: 'doctor' })).findings ?? [],
+    async import(id, { fields, username, password }) {
+      const {
+        definition,
+        state: { adopted, verified },
+      } = await entry(id);
+      if (!adopted || !verified)
+        throw new Error('It has not been deployed yet. Store the credential in a secret, and name that in the config.');
+      if (definition?.master?.mode === 'follow')
+        throw new Error('Keyturn only follows this master, and does not write its secret.');
+      const login = { username: username ?? verified.username, password };
+      const text = writeValue({ ...parseFields((await read(id)) ?? ''), ...fields }, adopted.coordinates, login);
+      const versionId = randomUUID();
+      await store.stage(adopted.secret, { id: versionId, text });
+      return submit(id, { kind: 'import', versionId });
+    },
+  };
+}
+
+async function findService(StackName: string): Promise<{ tableName: string; queueUrl: string }> {
+  const { Stacks = [] } = await new CloudFormationClient(CLIENT_CONFIG)
+    .send(new DescribeStacksCommand({ StackName }))
+    .catch((error: unknown) => {
+      const hint =
+        'A config without "store:" describes a deployed stack; check the name, the AWS credentials and the Region.';
+      throw new (errorName(error) === 'ValidationError' ? UsageError : Error)(
+        `Cannot find the stack ${StackName}: ${messageOf(error)}. ${hint}`,
+      );
+    });
+  const output = (name: string) => {
+    const [first, second] = (Stacks[0]?.Outputs ?? []).filter(({ OutputKey = '' }) =>
+      new RegExp(`${name}[0-9A-F]{8}$`).test(OutputKey),
+    );
+    if (first?.OutputValue && !second) return first.OutputValue;
+    throw new UsageError(
+      `The stack ${StackName} has ${first ? 'more than one' : 'no'} Rotator. Name a stack that has exactly one.`,
+    );
+  };
+  return { tableName: output('LedgerTableName'), queueUrl: output('JobQueueUrl') };
+}

@@ -1,0 +1,123 @@
+#!/usr/bin/env node
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import manifest from '../package.json' with { type: 'json' };
+import { ConfigError } from '../shared/schema/config-file.js';
+import { parseDuration } from '../shared/schema/duration.js';
+import { messageOf } from '../shared/schema/errors.js';
+import { EXIT, UsageError } from './backend.js';
+import { apply } from './commands/apply.js';
+import { reset, rotate } from './commands/change.js';
+import { check, wait } from './commands/check.js';
+import { doctor, history, status } from './commands/look.js';
+import { pause, resume } from './commands/pause.js';
+import { FORMATS, get, importValue, run } from './commands/value.js';
+import { Context, type GlobalOptions } from './context.js';
+import { Output } from './output.js';
+
+// The SDK is bundled, so its notice about later versions does not apply.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
+// A reader that has left, as `head` does, must not stop a rotation halfway.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
+
+const program = new Command('keyturn')
+  .description('Rotates database credentials, in a local store or through a deployed stack.')
+  .version(manifest.version)
+  .addOption(new Option('--config <file>', 'the config (default: keyturn.yaml)').conflicts('stack'))
+  .option('--stack <name>', 'a deployed stack, in place of a config')
+  .option('--json', 'print JSON: events, one a line, for the commands that act')
+  .configureHelp({ showGlobalOptions: true })
+  .exitOverride()
+  .addHelpText(
+    'after',
+    `
+Examples:
+  keyturn apply
+  keyturn --stack Keyturn rotate orders/app
+  keyturn run orders/app -- psql
+
+Exit status: 0 done; 1 failed; 2 wrong usage or config; 3 drift was left, or --dry-run found work.`,
+  );
+
+function command<Parts extends unknown[]>(
+  usage: string,
+  description: string,
+  example: string,
+  act: (context: Context, ...parts: Parts) => Promise<number>,
+) {
+  return program
+    .command(usage)
+    .description(description)
+    .addHelpText('after', `\nExample:\n  keyturn ${example}`)
+    .action(
+      async (...parts: Parts) =>
+        void (process.exitCode = await act(await Context.open(program.opts<GlobalOptions>()), ...parts)),
+    );
+}
+
+function duration(text: string): number {
+  if (parseDuration(text) > 0) return parseDuration(text);
+  throw new InvalidArgumentError('Give a duration such as 90s, 15m, 6h or 2d.');
+}
+
+command(
+  'apply',
+  'create or adopt what is declared, and do whatever is due (local store only)',
+  'apply --dry-run',
+  apply,
+).option('--dry-run', 'show the plan, and change nothing');
+command('rotate [ids...]', 'rotate once', 'rotate --all --request-id "$PIPELINE_ID"', rotate)
+  .option('--all', 'every credential')
+  .option('--request-id <id>', 'rotate only if this id has not been seen')
+  .option('--end-grace', 'cut short a grace period that is running');
+command(
+  'reset <ids...>',
+  'end every older password now, through the admin',
+  'reset orders/app --terminate-sessions',
+  reset,
+).option('--terminate-sessions', 'also end the open sessions');
+command('check [ids...]', 'look for drift', 'check orders/app --repair', check).option(
+  '--repair',
+  'set a new password where the stored one is refused',
+);
+command('pause [names...]', 'stop everything automatic, for credentials or databases', 'pause orders --for 6h', pause)
+  .option('--all', 'every credential')
+  .requiredOption('--for <duration>', 'how long', duration);
+command('resume [names...]', 'end a pause; with no name, every pause', 'resume orders', resume).option(
+  '--all',
+  'every credential',
+);
+command(
+  'wait <id>',
+  'return when the credential has settled and works, and print its version',
+  'wait orders/master',
+  wait,
+).addOption(
+  new Option('--timeout <duration>', 'give up after this long').argParser(duration).default(parseDuration('1h'), '1h'),
+);
+command('get <id>', 'print the current secret value, password included', 'get orders/app --format uri', get).addOption(
+  new Option('--format <format>').choices(Object.keys(FORMATS)).default('json'),
+);
+command(
+  'import <id>',
+  'store an existing credential, read from stdin, once it logs in',
+  'import orders/app < login.json',
+  importValue,
+);
+command(
+  'run <id> <command...>',
+  'run a command with the credential in its environment',
+  'run orders/app -- psql -c "select 1"',
+  run,
+);
+command('status', 'show health, age, next rotation, grace period and last error', 'status', status);
+command('history <id>', 'show what changed, when and why', 'history orders/app', history);
+command('doctor [names...]', 'check all that a rotation needs, and change nothing', 'doctor', doctor);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof CommanderError)) new Output(false).error(messageOf(error));
+  const isUsage = error instanceof UsageError || error instanceof ConfigError || error instanceof CommanderError;
+  process.exitCode =
+    error instanceof CommanderError && error.exitCode === 0 ? EXIT.done : isUsage ? EXIT.usage : EXIT.failed;
+}

@@ -1,0 +1,63 @@
+import { ConfigError } from '../../shared/schema/config-file.js';
+import { scheduleOf, type Config, type DatabaseConfig, type UserConfig } from '../../shared/schema/config.js';
+import type { Definition } from '../../shared/schema/definition.js';
+import { parseDuration, SECOND } from '../../shared/schema/duration.js';
+import { ENGINE_DEFAULTS, findEngine } from '../../shared/schema/engine.js';
+import { PASSWORD_LENGTH } from '../../shared/schema/fields.js';
+import { keyOf } from './documents.js';
+
+/** The credentials of a config that has a store, by id. */
+export function definitionsOf({ databases }: Config, file: string): Map<string, Definition> {
+  const definitions = Object.entries(databases).flatMap(([databaseKey, database]) =>
+    Object.entries(database.users ?? {}).map(([key, user]) =>
+      definitionOf(`${databaseKey}/${key}`, key, database, user ?? {}),
+    ),
+  );
+  const owners = new Map<string, string>();
+  for (const { id, username, database } of definitions) {
+    for (const what of [
+      `the user "${username}" at ${database.host?.toLowerCase()}:${database.port}`,
+      `the document ${keyOf(id).toLowerCase()}`,
+    ]) {
+      if (owners.has(what))
+        throw new ConfigError(`${file}: ${owners.get(what)} and ${id} are both ${what}. Declare it once.`);
+      owners.set(what, id);
+    }
+  }
+  return new Map(definitions.map((definition) => [definition.id, definition]));
+}
+
+function definitionOf(id: string, key: string, database: DatabaseConfig, user: UserConfig): Definition {
+  const found = findEngine(database.engine);
+  if ('problem' in found) throw new ConfigError(found.problem);
+  const { engine } = found;
+  const {
+    host,
+    port = ENGINE_DEFAULTS[engine].port,
+    dbname = ENGINE_DEFAULTS[engine].dbname,
+    tls = 'verify-full',
+    admin,
+    consumers,
+  } = database;
+  const { username = key, create = false, checkEvery = '1h', retireAfter, rotateWhenChanged } = user;
+  const adminSecret = admin?.secret ?? (admin && `$${admin.passwordEnv}`);
+  return {
+    id,
+    database: {
+      ...{ engine, host, port, dbname, consumers },
+      tls: typeof tls === 'string' ? { mode: tls } : { mode: 'verify-full', ...tls },
+      // The admin, declared as a user too, changes its own password.
+      adminSecret: adminSecret === id ? undefined : adminSecret,
+    },
+    username,
+    create,
+    secret: id,
+    strategy: user.strategy ?? 'in-place',
+    retireAfterSeconds: retireAfter === undefined ? undefined : parseDuration(retireAfter) / SECOND,
+    schedule: scheduleOf(user),
+    checkEverySeconds: checkEvery === 'never' ? undefined : parseDuration(checkEvery) / SECOND,
+    onDrift: user.onDrift ?? (create ? 'repair' : 'report'),
+    passwordLength: user.password?.length ?? PASSWORD_LENGTH.default,
+    rotateWhenChanged,
+  };
+}

@@ -1,0 +1,76 @@
+import { digest } from '../../shared/core/digest.js';
+import type { Acquired, Entry, Ledger, SecretStore, Version, VersionName } from '../../shared/core/ports.js';
+import type { Definition } from '../../shared/schema/definition.js';
+import { printDocument, type Document } from './document.js';
+import type { Writer } from './documents.js';
+
+/** The store and the ledger of one credential, over its document. The caller's lock is the lease. */
+export class DocumentPorts {
+  private written: string;
+
+  /** Without a writer, it can only be read. */
+  constructor(
+    private document: Document,
+    private readonly definition: Definition,
+    private readonly writer?: Writer,
+  ) {
+    this.written = printDocument(document);
+    // Running again after a failure is what deploying again is to a stack.
+    if (document.definition !== digest(definition) || document.state.deploy?.status === 'failed') {
+      this.document = { ...document, definition: digest(definition), revision: document.revision + 1 };
+    }
+  }
+
+  get entry(): Entry {
+    const { revision, state } = this.document;
+    return { definition: this.definition, revision, state: structuredClone(state), consumers: [] };
+  }
+
+  version(name: VersionName): Version | undefined {
+    const { labels, versions } = this.document;
+    const id = typeof name === 'string' ? labels[name] : name.id;
+    const text = id === undefined ? undefined : versions[id];
+    return id === undefined || text === undefined ? undefined : { id, text };
+  }
+
+  readonly store: SecretStore = {
+    versionsPerDay: Infinity,
+    prepare: (secret) => Promise.resolve(secret),
+    locate: (secret) => Promise.resolve(secret),
+    read: (_, name) => Promise.resolve(this.version(name)),
+    stage: async (_, { id, text }) => {
+      const { labels, versions } = this.document;
+      if (id in versions) return versions[id] === text ? 'staged' : 'exists';
+      await this.writer?.validate(text);
+      await this.write({ versions: { ...versions, [id]: text }, labels: { ...labels, pending: id } });
+      return 'staged';
+    },
+    promote: async (_, id, from) => {
+      if (this.document.labels.current !== from) return 'lost';
+      await this.write({ labels: { current: id, previous: from } });
+      return 'promoted';
+    },
+  };
+
+  /** Claims are not needed: a config that declares one user twice is refused. */
+  readonly ledger: Ledger = {
+    read: () => Promise.resolve(undefined),
+    acquire: () => Promise.resolve<Acquired>({ kind: 'held', entry: this.entry }),
+    save: (_, { state }) => this.write({ state: structuredClone(state) }),
+    readClaim: () => Promise.resolve(undefined),
+    swapClaim: () => Promise.resolve(true),
+  };
+
+  /** What failed to be written is not believed to have been. */
+  private async write(changes: Partial<Document>): Promise<void> {
+    if (!this.writer) throw new Error('The document was opened for reading.');
+    const next = { ...this.document, ...changes };
+    const text = printDocument(next);
+    if (text !== this.written) {
+      this.written = '';
+      await this.writer.put(text);
+    }
+    this.document = next;
+    this.written = text;
+  }
+}

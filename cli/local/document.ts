@@ -1,0 +1,88 @@
+/** A credential's versions and its ledger record, as one JSON document. */
+import * as z from 'zod';
+import { emptyState, type State } from '../../shared/core/state.js';
+import { KeyturnError } from '../../shared/schema/errors.js';
+import { describeIssues } from '../../shared/schema/fields.js';
+
+const FORMAT = 1;
+
+const label = z.string().optional();
+const list = z.array(z.unknown());
+const documentSchema = z
+  .looseObject({
+    format: z.literal(FORMAT),
+    credential: z.string(),
+    /** A digest of the definition that `revision` stands for. The definition itself is the config's. */
+    definition: z.string(),
+    revision: z.int(),
+    labels: z.object({ current: label, pending: label, previous: label }),
+    versions: z.record(z.string(), z.string()),
+    state: z.looseObject({
+      sequence: z.int(),
+      requests: list,
+      owed: list,
+      history: list,
+      finished: z.looseObject({}),
+      failures: z.looseObject({}),
+    }),
+  })
+  .refine(
+    ({ labels, versions }) => Object.values(labels).every((id) => id === undefined || id in versions),
+    'a label names no version',
+  );
+
+export interface Document {
+  format: typeof FORMAT;
+  credential: string;
+  definition: string;
+  revision: number;
+  labels: { current?: string | undefined; pending?: string | undefined; previous?: string | undefined };
+  versions: Record<string, string>;
+  state: State;
+}
+
+/** No text is a new document. A damaged or newer one is an error, whose message never quotes it. */
+export function parseDocument(text: string | undefined, credential: string, place: string): Document {
+  if (text === undefined)
+    return { format: FORMAT, credential, definition: '', revision: 0, labels: {}, versions: {}, state: emptyState() };
+  const damaged = (why: string) =>
+    new KeyturnError(
+      'store-failed',
+      `${place} is damaged: ${why}. It was left untouched. Restore it; or move it away, and import or reset the credential.`,
+    );
+  let json: unknown;
+  try {
+    json = JSON.parse(text.replace(/^\uFEFF/, ''));
+  } catch {
+    throw damaged('it is not JSON');
+  }
+  const { format } = (json ?? {}) as { format?: unknown };
+  if (typeof format === 'number' && format > FORMAT) {
+    throw new KeyturnError(
+      'format-unknown',
+      `${place} has the newer format ${format}, and this release reads ${FORMAT}. It was left untouched. Upgrade keyturn.`,
+    );
+  }
+  const { data, error } = documentSchema.safeParse(json);
+  if (error) throw damaged(describeIssues(error));
+  if (data.credential !== credential) throw damaged(`it is not that of ${credential}`);
+  return { ...data, state: { ...emptyState(), ...(data.state as Partial<State>) } };
+}
+
+/** Drops the versions that nothing names any more: an old password is of use to nobody but a thief. */
+export function printDocument(document: Document): string {
+  const { flight, spare, grace, verified, history } = document.state;
+  const abandoned = history.flatMap((item) => (item.what === 'abandoned' ? item.versionId : []));
+  const named = [
+    ...Object.values(document.labels),
+    ...abandoned,
+    flight?.versionId,
+    flight?.way,
+    flight?.kept,
+    spare?.versionId,
+    spare?.way,
+  ];
+  named.push(grace?.versionId, grace?.successor, verified?.versionId);
+  const versions = Object.fromEntries(Object.entries(document.versions).filter(([id]) => named.includes(id)));
+  return `${JSON.stringify({ ...document, versions, state: { ...document.state, answers: [] } }, null, 2)}\n`;
+}

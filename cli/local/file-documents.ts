@@ -1,0 +1,68 @@
+import { accessSync, chmodSync, constants, existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { open, readFile, rename, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
+import type { Documents } from './documents.js';
+import { lockOnMachine } from './machine-lock.js';
+
+/** One JSON file per credential, for its owner's eyes only. */
+export function fileDocuments(folder: string): Documents {
+  const fileOf = (key: string) => join(folder, `${key}.json`);
+  const failure = (verb: string, error: unknown) =>
+    new KeyturnError('store-failed', `Cannot ${verb} the store in ${folder}: ${messageOf(error)}.`);
+
+  function prepare(): string {
+    const locks = join(folder, '.locks');
+    try {
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      // A folder that holds other things is not ours to close or to hide from git as a whole.
+      const isOurs = readdirSync(folder).every((name) => ['.locks', '.gitignore'].includes(name));
+      if (isOurs) chmodSync(folder, 0o700);
+      if (!existsSync(join(folder, '.gitignore')))
+        writeFileSync(join(folder, '.gitignore'), isOurs ? '*\n' : '/*.*.json*\n/.locks\n', { mode: 0o600 });
+      mkdirSync(locks, { recursive: true, mode: 0o700 });
+    } catch (error) {
+      throw failure('write to', error);
+    }
+    return locks;
+  }
+
+  /** The old file stays whole until the new one is on the disk. */
+  async function put(key: string, text: string): Promise<void> {
+    const draft = `${fileOf(key)}.new`;
+    try {
+      await rm(draft, { force: true });
+      const file = await open(draft, 'wx', 0o600);
+      await file
+        .writeFile(text)
+        .then(() => file.sync())
+        .finally(() => file.close());
+      await rename(draft, fileOf(key));
+      const directory = await open(folder, 'r');
+      await directory.sync().finally(() => directory.close());
+    } catch (error) {
+      throw failure('write to', error);
+    }
+  }
+
+  return {
+    describe: fileOf,
+    get: (key) =>
+      readFile(fileOf(key), 'utf8').catch((error: unknown) =>
+        (error as NodeJS.ErrnoException).code === 'ENOENT' ? undefined : Promise.reject(failure('read', error)),
+      ),
+    async exclusively(key, work) {
+      const lock = await lockOnMachine(prepare(), key);
+      return work({ put: (text) => put(key, text), validate: () => Promise.resolve() }).finally(() => lock.release());
+    },
+    checkWritable() {
+      let nearest = folder;
+      while (!existsSync(nearest)) nearest = dirname(nearest);
+      try {
+        accessSync(nearest, constants.W_OK);
+      } catch (error) {
+        throw failure('write to', error);
+      }
+    },
+  };
+}

@@ -1,0 +1,102 @@
+/**
+ * One process at a time per document. Each contender leaves a file with its process id, and then looks for others:
+ * of two that come at once, at least one sees the other and steps back. A dead process's file counts for nothing, so
+ * there is no lease to wait out and no stale lock to race over.
+ */
+import { randomInt } from 'node:crypto';
+import {
+  existsSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { digest } from '../../shared/core/digest.js';
+import { MINUTE, SECOND } from '../../shared/schema/duration.js';
+import { KeyturnError } from '../../shared/schema/errors.js';
+
+const WAIT_FOR = 15 * MINUTE;
+/** Whether a process on another machine or in another container lives shows only in its file's time. */
+const HEARTBEAT = 5 * SECOND;
+const SILENT_FOR = MINUTE;
+
+const MACHINE = digest([hostname(), existsSync('/proc/self/ns/pid') && readlinkSync('/proc/self/ns/pid')]);
+
+export interface MachineLock {
+  /** What dead holders had noted. */
+  readonly leftNotes: string[];
+  /** For whoever comes next, should this process die. */
+  note(text: string): void;
+  /** Keeps others out for as long as this child lives too, since it outlives a parent that is killed. */
+  shareWith(pid: number): void;
+  release(): void;
+}
+
+export async function lockOnMachine(folder: string, key: string): Promise<MachineLock> {
+  const fileOf = (pid: number) => join(folder, [key, MACHINE, pid, startOf(pid) ?? ''].join('+'));
+  const own = fileOf(process.pid);
+  const others = () =>
+    readdirSync(folder)
+      .filter((name) => name.startsWith(`${key}+`))
+      .map((name) => join(folder, name))
+      .filter((file) => file !== own);
+  for (const end = Date.now() + WAIT_FOR; ; await setTimeout(randomInt(20, 120))) {
+    if (Date.now() > end)
+      throw new KeyturnError(
+        'store-failed',
+        `Another keyturn process has been working on ${key} for too long. Its id is in ${folder}.`,
+      );
+    if (others().some(isAlive)) continue;
+    writeFileSync(own, '', { mode: 0o600 });
+    if (!others().some(isAlive)) break;
+    rmSync(own);
+  }
+
+  const dead = others().filter((file) => !isAlive(file));
+  const leftNotes = dead.map((file) => (existsSync(file) ? readFileSync(file, 'utf8') : '')).filter(Boolean);
+  for (const file of dead) rmSync(file, { force: true });
+  const files = [own];
+  const heartbeat = setInterval(() => existsSync(own) && utimesSync(own, new Date(), new Date()), HEARTBEAT).unref();
+  return {
+    leftNotes,
+    note: (text) => writeFileSync(own, text),
+    shareWith(pid) {
+      const file = fileOf(pid);
+      writeFileSync(file, '', { mode: 0o600 });
+      files.push(file);
+    },
+    release() {
+      clearInterval(heartbeat);
+      for (const file of files) rmSync(file, { force: true });
+    },
+  };
+}
+
+function isAlive(file: string): boolean {
+  const [machine, pid, start] = file.split('+').slice(-3);
+  if (machine !== MACHINE) return Date.now() - (statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0) < SILENT_FOR;
+  if (start) return startOf(Number(pid)) === start;
+  try {
+    return process.kill(Number(pid), 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'EPERM';
+  }
+}
+
+/** When a live process started, where the system tells: its id alone may have been given to another since. */
+function startOf(pid: number): string | undefined {
+  try {
+    const fields = readFileSync(`/proc/${pid}/stat`, 'utf8')
+      .replace(/^.*\) /s, '')
+      .split(' ');
+    return fields[0] === 'Z' ? undefined : fields[19];
+  } catch {
+    return undefined;
+  }
+}

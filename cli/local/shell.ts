@@ -1,0 +1,74 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { span } from '../output.js';
+
+export interface ShellCall {
+  readonly command: string;
+  readonly folder: string;
+  readonly env: NodeJS.ProcessEnv;
+  readonly timeout: number;
+  readonly input?: string;
+  /** Hears the process id before the command is given its input. */
+  readonly onStart?: (pid: number) => void;
+  /** For a command that never sees a password. Otherwise its output is captured. */
+  readonly showsOutput?: boolean;
+}
+
+export type ShellResult = { output: string } | { problem: string; errors: string };
+
+const MOST_OUTPUT_BYTES = 4 * 2 ** 20;
+
+/**
+ * Reads the whole input before the command starts. Were we killed while writing, the command would otherwise see a
+ * short input and a clean end, and store that. `printf` is built in, so the text is in no file and no argument list.
+ */
+const WHOLE_INPUT = 'input=$(cat); case $input in *"\n.") printf %s "${input%.}" | /bin/sh -c "$1";; *) exit 1;; esac';
+
+/** Runs one of the user's own commands. Names and values reach it as variables and input, never as shell text. */
+export async function runShell({
+  command,
+  folder,
+  env,
+  timeout,
+  input,
+  onStart,
+  showsOutput,
+}: ShellCall): Promise<ShellResult> {
+  const words = input === undefined ? ['-c', command] : ['-c', WHOLE_INPUT, 'keyturn', command];
+  const sink = showsOutput ? process.stderr : 'pipe';
+  // In a group of its own, so that Ctrl-C does not cut a write short, and a time-out ends all that it started.
+  const child = spawn('/bin/sh', words, { cwd: folder, env, detached: true, stdio: ['pipe', sink, sink] });
+  const [output, errors]: [Buffer[], Buffer[]] = [[], []];
+  let [size, problem] = [0, ''];
+  const end = (why: string) => {
+    problem ||= why;
+    try {
+      if (child.pid !== undefined) process.kill(-child.pid, 'SIGKILL');
+    } catch {
+      // It has ended by itself.
+    }
+    child.stdout?.destroy();
+  };
+  const collect = (into: Buffer[]) => (chunk: Buffer) =>
+    (size += chunk.length) > MOST_OUTPUT_BYTES ? end('printed more than 4 MiB') : into.push(chunk);
+  child.stdout?.on('data', collect(output));
+  child.stderr?.on('data', collect(errors));
+  const timer = setTimeout(() => end(`did not finish within ${span(timeout)}`), timeout);
+  try {
+    if (child.pid !== undefined) onStart?.(child.pid);
+    child.stdin?.on('error', () => undefined).end(input === undefined ? '' : `${input}\n.`);
+    // Not for stderr to close: an agent that the command started may keep it open for hours.
+    const [[status]] = (await Promise.all([once(child, 'exit'), child.stdout && once(child.stdout, 'close')])) as [
+      [number | null],
+      unknown,
+    ];
+    if (status === 0 && !problem) return { output: Buffer.concat(output).toString() };
+    return {
+      problem: problem || (status === null ? 'was killed' : `exited with status ${status}`),
+      errors: Buffer.concat(errors).toString(),
+    };
+  } finally {
+    clearTimeout(timer);
+    child.stderr?.destroy();
+  }
+}

@@ -1,0 +1,129 @@
+/** An operator's command. Each does what it says and no more: a check, for one, takes up no rotation that is due. */
+import { KeyturnError } from '../schema/errors.js';
+import type { Command, Job } from '../schema/job.js';
+import { addressOf } from './address.js';
+import { adopt } from './adopt.js';
+import { catchUp, change, clearTheWay } from './catch-up.js';
+import { readCurrent, readStored } from './current.js';
+import { diagnose } from './diagnose.js';
+import { beginFlight } from './flight.js';
+import { check } from './observe.js';
+import { promote } from './promote.js';
+import { requestKey, takeRequest } from './requests.js';
+import { countSessions } from './retire.js';
+import { siteOf, type Run } from './run.js';
+import { settle } from './settle.js';
+import { remember, type Answer } from './state.js';
+import { step } from './step.js';
+import { holdOf, isChanging } from './timetable.js';
+
+const ANSWERS_KEPT = 25;
+
+type Result = Omit<Answer, 'commandId' | 'events' | 'failures'>;
+type Pending = Result & Pick<Answer, 'commandId'>;
+
+/** Undefined for a command that has been answered before. */
+export async function carryOut(run: Run, job: Extract<Job, { cause: 'command' }>): Promise<Pending | undefined> {
+  const { commandId } = job;
+  if (run.state.answers.some((answer) => answer.commandId === commandId)) return undefined;
+  run.isAttended = true;
+  return { commandId, ...(await perform(run, job)) };
+}
+
+export function recordAnswer({ state, raised, failures }: Run, answer: Pending): void {
+  state.answers = [...state.answers, { ...answer, events: raised, failures }].slice(-ANSWERS_KEPT);
+}
+
+async function perform(run: Run, job: Extract<Job, { cause: 'command' }>): Promise<Result | undefined> {
+  const { state, definition, now } = run;
+  const { command } = job;
+  switch (command.kind) {
+    case 'apply':
+      return catchUp(run, job, true);
+    case 'request':
+      return request(run, command);
+    case 'check':
+      return examine(run, command.repair);
+    case 'settle':
+      return finishFlight(run);
+    case 'import':
+      await step(run, 'change', () => importVersion(run, command.versionId));
+      return undefined;
+    case 'doctor':
+      return definition && { findings: await diagnose(run.ports, definition, state) };
+    case 'pause':
+      state.pausedUntil = now + command.milliseconds;
+      remember(state, { at: now, what: 'paused', until: state.pausedUntil });
+      return undefined;
+    case 'resume':
+      if ((state.pausedUntil ?? 0) > now) remember(state, { at: now, what: 'resumed' });
+      state.pausedUntil &&= Math.min(state.pausedUntil, now);
+      return undefined;
+  }
+}
+
+async function finishFlight(run: Run): Promise<undefined> {
+  if (run.state.flight) await step(run, 'change', settle);
+  return undefined;
+}
+
+/** Unlike an event's request, one that cannot run now is not kept: whoever is waiting decides what to do. */
+async function request(run: Run, asked: Extract<Command, { kind: 'request' }>): Promise<Result> {
+  const { state } = run;
+  const key = requestKey(asked);
+  if (Object.hasOwn(state.finished, key)) return { refusal: { by: 'repeat' } };
+  await clearTheWay(run);
+  const isNew = takeRequest(run, asked);
+  await step(run, 'change', change);
+
+  const refusal =
+    isNew && state.requests.some((each) => each.key === key) && !state.flight && !state.delegated
+      ? holdOf(state, run.now)
+      : undefined;
+  if (refusal) state.requests = state.requests.filter((each) => each.key !== key);
+  const wasReset = asked.action === 'reset' && Object.hasOwn(state.finished, key);
+  return { refusal, openSessions: wasReset ? await countSessions(run) : undefined };
+}
+
+async function examine(run: Run, repair: boolean): Promise<Result> {
+  const { state } = run;
+  await finishFlight(run);
+  await step(run, 'check', async () => {
+    const site = isChanging(state) ? undefined : await run.adoptedSite();
+    if (!site) return;
+    if (site.definition.master && site.target.server?.busyWith) state.settling = {};
+    else await check(run, site, { mustLogIn: true, repair: repair ? 'always' : 'never' });
+    delete state.failures.check;
+  });
+  if (repair && state.drift) await step(run, 'change', change);
+  // A check that was told to change nothing does not put off a repair that the definition asks for.
+  if (state.drift && run.definition?.onDrift === 'repair') state.checkAt &&= run.now;
+  return { health: !run.isAdopted ? 'not-adopted' : isChanging(state) ? 'changing' : state.drift ? 'drift' : 'works' };
+}
+
+/** Makes a version that the operator staged current, if it logs in. The database is not touched. */
+async function importVersion(run: Run, versionId: string): Promise<void> {
+  const { definition, state } = run;
+  if (!definition) return;
+  await settle(run);
+  const target = await run.ports.target(definition);
+  const site = siteOf(definition, await addressOf(run, definition, target), target);
+  const { value } = await readStored(run, site, { id: versionId });
+  if (value.kind !== 'credential' || (await target.login(value)) === 'refused') {
+    throw new KeyturnError(
+      'password-refused',
+      `The database refuses that password for "${target.username}", so it was not imported.`,
+    );
+  }
+  const base = (await readCurrent(run, site)).id;
+  const { flight } = await beginFlight(run, site, {
+    versionId,
+    base,
+    username: value.username,
+    reason: 'external',
+    isCopy: true,
+  });
+  await promote(run, site, flight, value);
+  state.requests = state.requests.filter(({ reason }) => reason !== 'drift');
+  await adopt(run);
+}

@@ -1,0 +1,18 @@
+import { hasCode } from '../schema/errors.js';
+import { recordFailure } from './failure.js';
+import type { Run } from './run.js';
+import type { Lane } from './state.js';
+import { laneOpensAt } from './timetable.js';
+
+/** Does one lane's work unless it is backing off, and records a failure so that the other lanes go on. */
+export async function step(run: Run, lane: Lane, work: (run: Run) => Promise<unknown>, isNews = false): Promise<void> {
+  if (!isNews && !run.isAttended && laneOpensAt(run.state, lane) > run.now) return;
+  try {
+    await work(run);
+    // A check clears its own failure, since it often has nothing to do and so proves nothing.
+    if (lane !== 'check') run.state.failures[lane] = undefined;
+  } catch (error) {
+    if (hasCode(error, 'lease-lost')) throw error;
+    run.failures.push({ lane, ...recordFailure(run, lane, error) });
+  }
+}

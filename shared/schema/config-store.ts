@@ -1,0 +1,63 @@
+/** The part of a config that says where the keyturn command keeps credentials, and what goes with that. */
+import * as z from 'zod';
+import { DURATION_PATTERN } from './duration.js';
+import { word } from './fields.js';
+
+const shell = (what: string) => z.string().min(1, { error: 'must be a shell command' }).optional().describe(what);
+
+export const storeSchema = z
+  .strictObject({
+    type: word(['file', 'exec']),
+    path: z.string().min(1).optional().describe('For file: the folder. Default: .keyturn.'),
+    get: shell('For exec: prints the document named $KEYTURN_KEY, or nothing if there is none.'),
+    put: shell('For exec: stores the document on stdin.'),
+    lock: shell('For exec: returns once this machine has the document to itself.'),
+    unlock: shell('For exec.'),
+    validate: shell('For exec: reads a new secret value on stdin, and vetoes it by failing.'),
+    timeout: z
+      .string()
+      .regex(DURATION_PATTERN, { error: 'must be a duration such as 90s' })
+      .optional()
+      .describe('For each of those. Default: 30s.'),
+  })
+  .superRefine(({ type, ...rest }, context) => {
+    const wrong = (key: string, message: string) => context.addIssue({ code: 'custom', path: [key], message });
+    for (const key of Object.keys(rest))
+      if ((key === 'path') !== (type === 'file')) wrong(key, `has no meaning for the type ${type}`);
+    for (const key of type === 'exec' ? (['get', 'put'] as const) : []) if (!rest[key]) wrong(key, 'is required');
+    if (!rest.lock !== !rest.unlock) wrong(rest.lock ? 'lock' : 'unlock', 'needs both lock and unlock');
+  });
+
+export type StoreConfig = z.output<typeof storeSchema>;
+
+interface Placed {
+  store?: unknown;
+  aws?: unknown;
+  onEvent?: unknown;
+  databases: Record<
+    string,
+    { rds?: unknown; admin?: { passwordEnv?: unknown }; users?: Record<string, { secret?: unknown } | null> }
+  >;
+}
+
+/** A file is either run by the command or deployed. A key of the other kind means that its author expects the other. */
+export function checkPlacement({ store, aws, onEvent, databases }: Placed, context: z.RefinementCtx): void {
+  const refuse = (value: unknown, path: string[], message: string) =>
+    value !== undefined && context.addIssue({ code: 'custom', path, message });
+  const onlyDeployed = 'belongs to a deployed stack, and this file has store; remove one of the two';
+  if (store) refuse(aws, ['aws'], onlyDeployed);
+  else refuse(onEvent, ['onEvent'], 'needs store; a deployed stack publishes to its event bus');
+  for (const [key, { rds, admin, users = {} }] of Object.entries(databases)) {
+    if (!store) {
+      refuse(
+        admin?.passwordEnv,
+        ['databases', key, 'admin', 'passwordEnv'],
+        'needs store; a deployed stack takes admin.secret',
+      );
+      continue;
+    }
+    refuse(rds, ['databases', key, 'rds'], `${onlyDeployed}, or give host`);
+    for (const [name, user] of Object.entries(users))
+      refuse(user?.secret, ['databases', key, 'users', name, 'secret'], onlyDeployed);
+  }
+}
