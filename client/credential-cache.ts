@@ -28,7 +28,7 @@ const LONGEST_BACKOFF = 30 * SECOND;
 /** Several rotations may pass while one connection is being made. */
 const MOST_ATTEMPTS = 6;
 
-/** One secret's credential, kept fresh. Pools may share it. */
+/** One secret's credential, kept fresh. Give each pool its own: one server's refusals make it back off. */
 export class CredentialCache {
   private readonly client: SecretsManagerClient;
   private credential: DatabaseCredential | undefined;

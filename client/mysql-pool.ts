@@ -13,6 +13,12 @@ type Settings = mysql.PoolOptions & { host: string; port: number };
  * `driver` is your own `mysql2/promise` module. The secret gives host, port and database unless `config` does. TLS is
  * verified unless `config.ssl` says otherwise; `false` turns it off.
  */
+export function createMysqlPool<Config extends { ssl?: unknown }, Pool>(
+  driver: { createPool(config: Config): Pool },
+  cache: CredentialCache,
+  config?: Omit<NoInfer<Config>, 'user' | 'password' | 'uri' | 'ssl'> & { ssl?: NoInfer<Config>['ssl'] | false },
+): Pool;
+// The signature above names no driver, so that an application needs the types of its own only.
 export function createMysqlPool(
   driver: Pick<typeof mysql, 'createPool'>,
   cache: CredentialCache,

@@ -12,6 +12,12 @@ type Done = (error: Error | undefined, client?: pg.PoolClient, release?: (error?
  * A real `pg` Pool whose new connections use a credential that works. `driver` is your own `pg` module. The secret
  * gives host, port and database unless `config` does. TLS is verified unless `config.ssl` says otherwise.
  */
+export function createPgPool<Config, Pool>(
+  driver: { Pool: new (config?: Config) => Pool; Client: unknown },
+  cache: CredentialCache,
+  config?: Omit<NoInfer<Config>, 'user' | 'password' | 'connectionString' | 'Client'>,
+): Pool;
+// The signature above names no driver, so that an application needs the types of its own only.
 export function createPgPool(
   driver: Pick<typeof pg, 'Pool' | 'Client'>,
   cache: CredentialCache,
@@ -36,6 +42,10 @@ export function createPgPool(
 
   const pool = new driver.Pool({ ...config, Client });
   const take = pool.connect.bind(pool) as () => Promise<pg.PoolClient>;
+  // What was asked for before `end` is served, as in a plain pool.
+  const waiting = new Set<Promise<unknown>>();
+  const end = pool.end.bind(pool) as (done?: () => void) => Promise<void>;
+  pool.end = (done?: () => void) => (waiting.size === 0 ? end(done) : Promise.all(waiting).then(() => end(done)));
   pool.on('connect', () => cache._accepted());
   // `query` takes its connection through here before it sends anything, so no query is ever repeated.
   pool.connect = ((done?: Done) => {
@@ -43,6 +53,8 @@ export function createPgPool(
       () => take(),
       (error) => REFUSALS.includes((error as { code?: string }).code ?? ''),
     );
+    const ended: Promise<unknown> = taking.catch(() => undefined).finally(() => waiting.delete(ended));
+    waiting.add(ended);
     if (!done) return taking;
     // Outside the promise, so that what the callback throws is not swallowed by it.
     taking.then(

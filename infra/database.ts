@@ -91,7 +91,7 @@ export class Database extends EventSource {
     const { place, rds, options } = this.source;
     const idOf = (secret: ISecret | undefined) => secret && secretId(this, secret);
     const [admin, masterSecret] = [idOf(options.adminSecret), idOf(options.masterSecret ?? options.adminSecret)];
-    const masterIsAdmin = this.masterIsAdmin && (masterSecret === undefined || masterSecret !== ownSecret);
+    const { masterIsAdmin } = this;
     return {
       ...place,
       adminSecret: admin === ownSecret ? undefined : admin,

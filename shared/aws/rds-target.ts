@@ -28,6 +28,12 @@ export async function rdsTarget(definition: Definition, rds: RdsReference, optio
   const shared = master ? undefined : recent.get(serverKey(rds));
   const database = shared && shared.until > Date.now() ? shared.database : await look(rds, options);
   const { resourceId, createdAt, canPause, busyWith, masterSecret } = database;
+  if (!master && rds.masterIsAdmin && definition.username === database.masterUsername) {
+    throw new KeyturnError(
+      'definition-invalid',
+      `"${definition.username}" is the master. To have it rotated, remove this user and set the master's mode to manage.`,
+    );
+  }
   const target = await options.open(locate(definition, rds, database));
   const explained = <Result>(attempt: Promise<Result>) =>
     attempt.catch((error: unknown) => explain(error, rds, options));
@@ -37,7 +43,14 @@ export async function rdsTarget(definition: Definition, rds: RdsReference, optio
     login: (login) => explained(target.login(login)),
     explainRefusal: () => explained(target.explainRefusal()),
     open: (password) => explained(target.open(password)),
-    server: { incarnation: resourceId, createdAt, canPause, busyWith, fault: master && impairment(rds, database) },
+    server: {
+      incarnation: resourceId,
+      createdAt,
+      canPause,
+      busyWith,
+      isRotating: masterSecret !== undefined && masterSecret.status !== 'active',
+      fault: master && impairment(rds, database),
+    },
     secret: master && (masterSecret?.arn ?? rds.masterSecret),
     owner: isManaged ? secretOwner(options.secretsManager, masterSecret.arn, options) : undefined,
     rescue: master?.mode === 'manage' && !isManaged ? throughRds(rds, options) : undefined,

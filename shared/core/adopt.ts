@@ -11,6 +11,7 @@ import { fingerprintOf, serverIdOf, triggerOf } from './digest.js';
 import { beginFlight } from './flight.js';
 import { promote } from './promote.js';
 import { windClocks } from './requests.js';
+import { retireRestored } from './retire.js';
 import { rotate } from './rotate.js';
 import { siteOf, type Run, type Site } from './run.js';
 import { relocated, stage, type Staged } from './stage.js';
@@ -45,6 +46,7 @@ export async function adopt(run: Run): Promise<void> {
     owned: target.owner !== undefined,
     key: definition.database.rds && serverKey(definition.database.rds),
   };
+  delete state.settling;
   windClocks(run, definition);
   restartChecks(run);
 }
@@ -61,6 +63,7 @@ async function prove(run: Run, site: Site): Promise<'kept' | 'changed'> {
 
   const reborn = isReborn(run, site);
   if ((await site.target.login(value)) === 'accepted') {
+    if (reborn) await retireRestored(run, site, value);
     const fields = relocated(run, site, value.fields);
     if (Object.keys(fields).some((key) => fields[key] !== value.fields[key])) {
       await copy(run, site, current, { ...value, fields });
@@ -101,13 +104,24 @@ function isReborn({ state, now }: Run, { target: { server }, definition }: Site)
   return state.server.key === serverKey(rds) || server.createdAt > state.server.since;
 }
 
-/** A renamed construct, or its rollback, brings another secret. The last one may hold the password that works. */
+/**
+ * A renamed construct, or its rollback, brings another secret, and the last one may hold the password that works. The
+ * rollback of a move returns to a database that still has the password from before the move.
+ */
 async function earlierCredential(run: Run, site: Site): Promise<Staged | undefined> {
-  const { verified } = run.state;
-  if (!verified || verified.secret === site.secret || verified.username !== site.definition.username) return undefined;
+  const { verified, adopted, history } = run.state;
+  if (!verified || verified.username !== site.definition.username) return undefined;
+  const last = history.findLast((item) => item.what === 'changed');
+  const mayBeRollback =
+    Boolean(adopted?.fingerprint) && ['created', 'drift', 'database-created'].includes(last?.reason ?? '');
+  if (verified.secret === site.secret && !mayBeRollback) return undefined;
   let stored: Stored;
   try {
-    stored = await readStored(run, { ...site, secret: verified.secret }, 'current');
+    stored = await readStored(
+      run,
+      { ...site, secret: verified.secret },
+      verified.secret === site.secret ? 'previous' : 'current',
+    );
   } catch (error) {
     if (hasCode(error, 'secret-missing', 'access-denied')) return undefined;
     throw error;

@@ -36,7 +36,8 @@ export async function awaitServer(run: Run): Promise<void> {
     state.checkAt = run.now;
     delete state.failures.check;
   }
-  delete state.settling;
+  // An adoption that fails is retried without waiting all over again, and ends the wait when it succeeds.
+  if (run.isAdopted || !definition?.database.rds) delete state.settling;
 }
 
 async function awaitQuiet(

@@ -7,21 +7,23 @@ import { readCurrent } from './current.js';
 import type { Owner } from './ports.js';
 import { finishRequests, outsideIds } from './requests.js';
 import type { Run, Site } from './run.js';
+import { allotVersion } from './stage.js';
 import { restartChecks } from './timetable.js';
 
 /** An owner that has shown no sign of the rotation for this long is asked again. */
-const ASK_AGAIN_AFTER = 15 * MINUTE;
+const ASK_AGAIN_AFTER = 10 * MINUTE;
+const ROTATION = 'RDS to rotate the master password';
 
 export async function delegate(run: Run, site: Site, owner: Owner, reason: Reason): Promise<void> {
   const { state } = run;
-  const { busyWith, fault } = site.target.server ?? {};
+  const { isRotating, fault } = site.target.server ?? {};
   if (fault) throw fault;
   const { id, value } = await readCurrent(run, site);
   if (!state.delegated) {
     // A rotation that is running already began before the request, and so does not answer it.
-    if (busyWith) throw waitingFor(busyWith);
+    if (isRotating) throw waitingFor(ROTATION);
     const requests = state.requests.map((request) => request.key);
-    state.delegated = { token: run.ports.random.uuid(), base: id, reason, requests };
+    state.delegated = { token: allotVersion(run, site, reason), base: id, reason, requests };
     await run.save();
   }
   const { delegated } = state;
@@ -35,17 +37,19 @@ export async function delegate(run: Run, site: Site, owner: Owner, reason: Reaso
     state.compareAt = run.now;
     return;
   }
-  if (!hasChanged && !busyWith && run.now - (delegated.askedAt ?? -Infinity) > ASK_AGAIN_AFTER) {
-    await owner.rotate(delegated.token);
+  if (!isRotating && run.now - (delegated.askedAt ?? -Infinity) > ASK_AGAIN_AFTER) {
+    // If its new version is still refused, the password was changed again, and it takes another rotation.
+    if (hasChanged) delete state.delegated;
+    else await owner.rotate(delegated.token);
     delegated.askedAt = run.now;
   }
-  throw waitingFor('RDS to rotate the master password');
+  throw waitingFor(ROTATION);
 }
 
 /** Puts the declared schedule back, if it is ours to say. */
 export async function keepSchedule({ definition: { master, schedule }, target }: Site): Promise<void> {
   if (master?.mode !== 'manage' || !master.hasSchedule || !target.owner) return;
   // Changing it during a rotation would cancel that, or be refused.
-  if (target.server?.busyWith) throw waitingFor(target.server.busyWith);
+  if (target.server?.isRotating) throw waitingFor(ROTATION);
   await target.owner.keepSchedule(schedule);
 }

@@ -8,6 +8,7 @@ const WAIT_FOR_HOLD = 10 * MINUTE;
 /** Whether a deploy has what it waits for. A rotation that merely happens to be due never holds one up. */
 export function isDeployed({ state, definition, isAdopted, now }: Run): boolean {
   if (!definition) return true;
+  if (definition.master && (state.settling ?? state.delegated)) return false;
   const trigger = triggerOf(definition);
   const triggering = state.requests.some((request) => request.reason === 'trigger' && state.flight !== undefined);
   // A grace period or a pause can outlast any deploy. The rotation then stays due, and follows it.

@@ -39,9 +39,11 @@ export function recordFailure(run: Run, lane: Lane, cause: unknown): Failure {
   const mustGoOn =
     (lane !== 'change' && lane !== 'check') ||
     (lane === 'change' && state.flight !== undefined && !isOrphan(run, failure));
+  // A database that was replaced may be put right by hand, and no deploy would tell us.
+  const isReplaced = lane === 'change' && !deploy && state.adopted?.fingerprint === '';
   const isWatched = !givesUp && (deploy !== undefined || (policy === 'patient' && age < patience));
 
-  if (!givesUp || mustGoOn) {
+  if (!givesUp || mustGoOn || isReplaced) {
     const pause = FIRST_PAUSE * 2 ** Math.min(failure.attempts - 1, 20);
     failure.retryAt =
       now + Math.min(pause, isWatched ? 4 * FIRST_PAUSE : lane === 'refresh' ? 5 * MINUTE : LONGEST_PAUSE);

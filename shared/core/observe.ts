@@ -9,7 +9,7 @@ import { invalidSecret, readCurrent, unsettled } from './current.js';
 import { keepSchedule } from './delegate.js';
 import type { Run, Site } from './run.js';
 import { remember } from './state.js';
-import { COMPARE_EVERY, isChanging, isPaused, laneOpensAt, postponeChecks } from './timetable.js';
+import { COMPARE_EVERY, isPaused, laneOpensAt, postponeChecks } from './timetable.js';
 
 const REPAIRS_PER_DAY = 3;
 
@@ -22,7 +22,7 @@ export async function observe(run: Run, job: Job): Promise<void> {
   const auditDue = !waiting && (state.auditAt ?? Infinity) <= now;
   // A pause leaves only this: a version that someone else wrote is still announced.
   const isDue = isPaused(state, now) ? job.cause === 'label' : checkDue || compareDue || auditDue;
-  if (isChanging(state) || !run.isAdopted || !isDue) return;
+  if ((state.flight ?? state.delegated) || !run.isAdopted || !isDue) return;
 
   // Moved on first, so that a check that cannot succeed waits for its next turn like any other.
   if (checkDue) postponeChecks(run);
@@ -55,6 +55,8 @@ export async function check(
 
   let outcome = await site.target.login(value);
   if (outcome === 'refused') {
+    // While the database settles, a version that works is still announced. A refusal waits for the check at the end.
+    if (state.settling) return false;
     const { busyWith } = site.target.server ?? {};
     if (busyWith && site.definition.master) throw waitingFor(busyWith);
     // Drift takes two refusals of one version: the first may have raced with someone else's change.

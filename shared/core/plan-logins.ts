@@ -1,8 +1,8 @@
 import { isRdsProxy } from '../schema/engine.js';
-import { hasCode, KeyturnError } from '../schema/errors.js';
+import { KeyturnError } from '../schema/errors.js';
 import type { Reason } from '../schema/events.js';
 import { readStored, type Stored } from './current.js';
-import { keptOf } from './grace.js';
+import { keptOf, works } from './grace.js';
 import type { Kept } from './ports.js';
 import type { Run, Site } from './run.js';
 import { textOf } from './secret-value.js';
@@ -16,6 +16,8 @@ export interface Plan {
 
 export async function planLogins(run: Run, site: Site, current: Stored, reason: Reason): Promise<Plan> {
   const { definition, target } = site;
+  // Through the user's own role, so that nothing about an alias can stand in its way.
+  if (reason === 'reset') return { username: definition.username };
   const inUse = current.value.kind === 'credential' ? current.value.username : definition.username;
   const isOverlap = definition.strategy === 'overlap';
   if (isOverlap && isRdsProxy(textOf(current.value.fields.host))) {
@@ -26,7 +28,7 @@ export async function planLogins(run: Run, site: Site, current: Stored, reason: 
   }
   // A user that moves back from an alias gets a grace period too.
   const isGraceful = isOverlap || inUse !== definition.username;
-  const kept = reason === 'reset' ? undefined : await keepable(run, site, isGraceful ? current : undefined, reason);
+  const kept = await keepable(run, site, isGraceful ? current : undefined, reason);
   const busy = kept?.username ?? inUse;
   const alias = isOverlap ? target.aliases?.find((name) => name !== busy) : undefined;
   const username = alias ?? definition.username;
@@ -44,11 +46,7 @@ async function keepable(run: Run, site: Site, current: Stored | undefined, reaso
   ]) {
     const { id, value } = (await read()) ?? {};
     if (id === undefined || value?.kind !== 'credential') continue;
-    // A login that is shut out is not worth keeping, and the change itself finds out whether the user is too.
-    const outcome = await site.target.login(value).catch((error: unknown) => {
-      if (!hasCode(error, 'login-denied')) throw error;
-    });
-    if (outcome === 'accepted') return { ...(await keptOf(run, site, id, value)), versionId: id };
+    if (await works(site, value)) return { ...(await keptOf(run, site, id, value)), versionId: id };
   }
   return undefined;
 }

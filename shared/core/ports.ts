@@ -163,6 +163,8 @@ export interface Server {
   readonly canPause: boolean;
   /** What the provider is still at work on. */
   readonly busyWith?: string | undefined;
+  /** Whether that includes the master password. */
+  readonly isRotating?: boolean;
   /** What is wrong though the password may work. */
   readonly fault?: KeyturnError | undefined;
 }
@@ -186,6 +188,8 @@ export interface AcceptingChange {
    * `unapplied` is certain; after a throw nobody knows.
    */
   apply(next: Login, kept?: Kept): Promise<'applied' | { unapplied: Error }>;
+  /** Throws if this login cannot be given a password, before a version is spent on it. */
+  checkFor?(username: string): void;
   /** Ends every password but `kept`. A repeat changes nothing. */
   retire?(kept: Kept): Promise<void>;
   /** Ends the user's open sessions. */

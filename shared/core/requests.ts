@@ -1,6 +1,6 @@
 /** Turns every reason to change a password into a request in the ledger, once. */
 import type { Definition } from '../schema/definition.js';
-import { DAY, MINUTE } from '../schema/duration.js';
+import { MINUTE } from '../schema/duration.js';
 import type { Reason } from '../schema/events.js';
 import type { Job } from '../schema/job.js';
 import { nextDue } from '../schema/schedule.js';
@@ -9,8 +9,7 @@ import type { Run } from './run.js';
 import type { Request, State } from './state.js';
 import { missedAt, nextCheckAt, tolerance } from './timetable.js';
 
-/** Longer than the queue and the dead-letter queue together keep a message. */
-const REMEMBER_FOR = 30 * DAY;
+/** Whatever their age, since a pipeline may send one id for years. At the store's quota, they span over a month. */
 const MOST_REMEMBERED = 3000;
 const MOST_WAITING = 100;
 /** By then, the IAM policies that came with the deploy have taken effect. */
@@ -57,7 +56,7 @@ export function finishRequests(run: Run, keys: string[]): Request[] {
     if (request.id !== undefined) state.finished[request.key] = now;
     if (request.trigger !== undefined) state.trigger = request.trigger;
   }
-  const recent = Object.entries(state.finished).filter(([, at]) => at > now - REMEMBER_FOR);
+  const recent = Object.entries(state.finished);
   state.finished = Object.fromEntries(recent.sort(([, a], [, b]) => a - b).slice(-MOST_REMEMBERED));
   if (!state.requests.some((request) => request.reason === 'schedule')) delete state.overdueSince;
   return answered;

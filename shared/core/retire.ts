@@ -1,9 +1,9 @@
 /** Ending what a change left behind: the old credential after its grace period, and sessions after a reset. */
 import { HOUR } from '../schema/duration.js';
 import { invalidSecret, readCurrent, readStored } from './current.js';
-import { graceEnd, keptOf, passGrace } from './grace.js';
+import { graceEnd, keptOf, passGrace, works } from './grace.js';
 import { openChange } from './open-change.js';
-import type { AcceptingChange } from './ports.js';
+import type { AcceptingChange, Login } from './ports.js';
 import { TIME_TO_APPLY, type Run, type Site } from './run.js';
 import { isSameLogin } from './secret-value.js';
 
@@ -20,11 +20,11 @@ export async function retire(run: Run): Promise<void> {
   if (old && isSameLogin(old, value)) {
     // Someone has gone back to the old credential. It stays, and the newer one, which others may hold, has its own grace.
     const until = graceEnd(run, site);
-    state.grace = { ...grace, versionId: grace.successor, until };
+    state.grace = { ...grace, versionId: grace.successor, successor: id, until };
     state.compareAt = run.now;
     return;
   }
-  if ((await site.target.login(value)) === 'refused') {
+  if (!(await works(site, value))) {
     // The old credential may be the only one that works. A check finds the drift, and a waiting rotation may go ahead.
     grace.until = run.now + HOUR;
     state.checkAt = run.now;
@@ -33,7 +33,13 @@ export async function retire(run: Run): Promise<void> {
   }
   const kept = await keptOf(run, site, id, value);
   await withChange(run, site, (change) => change.retire?.(kept));
-  passGrace(run, site, undefined, id);
+  passGrace(run, site, {}, id);
+}
+
+/** A restore brings back the credentials that were in their grace period at the snapshot. */
+export async function retireRestored(run: Run, site: Site, login: Login): Promise<void> {
+  if (site.definition.strategy !== 'overlap' || run.state.grace) return;
+  await withChange(run, site, (change) => change.retire?.({ ...login, isNewest: false }));
 }
 
 export async function endSessions(run: Run): Promise<void> {

@@ -17,11 +17,14 @@ import type { Flight } from './state.js';
 export async function rotate(run: Run, site: Site, reason: Reason): Promise<void> {
   if (site.definition.master?.mode === 'follow') throw followed(site);
   if (site.target.owner) return delegate(run, site, site.target.owner, reason);
+  // The owner that was asked is gone, and this rotation answers in its place.
+  delete run.state.delegated;
   const current = await readCurrent(run, site);
   if (current.value.kind === 'invalid' && reason !== 'reset') throw invalidSecret(site, current.value);
   const { username, kept } = await planLogins(run, site, current, reason);
   const { change, way } = await openChange(run, site, current, reason);
   try {
+    if (change.kind === 'accepts') change.checkFor?.(username);
     const fields = relocated(run, site, current.value.fields);
     const lagsUntil = change.kind === 'accepts' && change.lag ? run.now + change.lag : undefined;
     // A spare holds a password of our choosing, which a target that picks cannot take.

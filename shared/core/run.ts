@@ -69,6 +69,7 @@ export class Run {
     if (!server || state.server?.id === serverIdOf(site.target)) return site;
     state.adopted.fingerprint = '';
     delete state.failures.change;
+    delete state.delegated;
     return undefined;
   }
 

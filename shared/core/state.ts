@@ -22,8 +22,8 @@ export interface State {
   sequence: number;
   /** When the last announced change was verified. */
   changedAt?: number;
-  /** A replaced version that still logs in. `successor` replaced it, and has the newest password. */
-  grace?: { secret: string; versionId: string; successor: string; until: number };
+  /** A replaced version that still logs in. `successor` replaced it; `newest` has the password that was set last. */
+  grace?: { secret: string; versionId: string; successor: string; newest: string; until: number };
   /** By consumer: the change that it was last refreshed for. */
   rollouts: Record<string, { sequence: number; id?: string; isDone: boolean }>;
   /** Set from a reset that asked for it until the sessions are ended. */

@@ -43,7 +43,7 @@ export function lookupOf(standing: Standing): Lookup {
     Math.max(scheduleAt(standing), pausedUntil),
     isAdopted && staleConsumers(standing).length > 0 ? laneOpensAt(state, 'refresh') : Infinity,
     retireAt(standing),
-    isAdopted && !isChanging(state) ? Math.max(observeAt(state), pausedUntil) : Infinity,
+    isAdopted && !state.flight && !state.delegated ? Math.max(observeAt(state), pausedUntil) : Infinity,
     state.owed.length > 0 ? laneOpensAt(state, 'publish') : Infinity,
   );
   // Counted from the due time even before any job has noticed it, so that a dead worker raises the alarm too.

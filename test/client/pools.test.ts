@@ -162,6 +162,12 @@ describe('the cache', () => {
     },
   });
 
+  it('serves a query that was asked for just before the pool is ended', async () => {
+    const { pool } = await application(server);
+    const [{ rows }] = await Promise.all([pool.query('SELECT 1 AS one'), pool.end()]);
+    expect(rows).toEqual([{ one: 1 }]);
+  });
+
   it('case 25: refreshes on SQLSTATE 28000, as for a wrong password', async () => {
     const app = await application(server);
     await app.connect();

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { DAY, HOUR, MINUTE } from '../../shared/schema/duration.js';
+import { KeyturnError } from '../../shared/schema/errors.js';
 import { outage, World } from '../support/world.js';
 
 const OVERLAP = { strategy: 'overlap' };
@@ -95,6 +96,37 @@ describe('a grace period', () => {
     expect([world.accepts(old), world.accepts(second), world.changes.at(-1).versionId]).toEqual([true, true, old.id]);
     await world.pass(2 * HOUR);
     expect([world.accepts(old), world.accepts(second), retired(world)]).toEqual([true, false, [second.id]]);
+  });
+
+  it('H4: ends after a person has gone back and then forward again', async () => {
+    const { world, old, second } = await inGrace();
+    await world.store.promote('secret', old.id, second.id);
+    await world.pass(2 * HOUR + 5 * MINUTE);
+    await world.store.promote('secret', second.id, old.id);
+    await world.pass(5 * HOUR);
+    expect([world.accepts(old), world.accepts(second), retired(world)]).toEqual([false, true, [old.id]]);
+  });
+
+  it('H4: starts anew for the version that a person went back to, when that is rotated', async () => {
+    const { world, old, second } = await inGrace();
+    await world.pass(2 * HOUR - 5 * MINUTE);
+    await world.store.promote('secret', old.id, second.id);
+    await world.run({ cause: 'request', requestId: 'now', action: 'rotate', endGrace: true });
+    await world.pass(HOUR);
+    expect([world.accepts(old), retired(world)]).toEqual([true, [second.id]]);
+  });
+
+  it('does not hold the rotation that would mend a login which is shut out', async () => {
+    const { world, second } = await inGrace();
+    const denied = new KeyturnError('login-denied', 'Injected.');
+    world.on(
+      'target.login',
+      (proceed, _, { password }) => (password === second.password ? Promise.reject(denied) : proceed()),
+      Infinity,
+    );
+    await world.request();
+    await world.pass(3 * HOUR);
+    expect([world.changes.length, world.works()]).toEqual([2, true]);
   });
 
   it.each(['before', 'after'])(

@@ -41,6 +41,15 @@ describe('a definition that changes', () => {
     expect([world.works(), world.server.applied.length]).toEqual([true, 1]);
   });
 
+  it('returns to the password of the old database when a move is rolled back', async () => {
+    const world = await settled();
+    world.server.passwords.set('app', 'of-the-new-database');
+    await world.deploy({ onDrift: 'repair', database: { host: 'moved' } });
+    world.server.passwords.set('app', 'first-password');
+    expect(await world.deploy()).toMatchObject({ status: 'done' });
+    expect([world.works(), world.server.applied.length]).toEqual([true, 1]);
+  });
+
   it('is rolled back at once, without rotating, when its rotation was left in doubt and had not been applied', async () => {
     const world = await settled({ rotateWhenChanged: { release: '42' } });
     world.crash('change.apply', 'before');

@@ -27,6 +27,22 @@ describe('a config file', () => {
     for (const port of ['5432', '"5432"']) expect(read(`${HEAD}    port: ${port}\n`).databases.orders.port).toBe(5432);
   });
 
+  it('takes fixed words in any letter case', () => {
+    const text = `${user('{create: TRUE, strategy: Overlap, onDrift: REPORT, checkEvery: Never, retireAfter: 2H, schedule: Rate(7 Days)}')}    tls: Disable\n    admin: {secret: a}\n`;
+    const { tls, users } = read(text).databases.orders;
+    expect([tls, users.app]).toEqual([
+      'disable',
+      {
+        create: true,
+        strategy: 'overlap',
+        onDrift: 'report',
+        checkEvery: 'never',
+        retireAfter: '2H',
+        schedule: 'rate(7 days)',
+      },
+    ]);
+  });
+
   it('keeps text as it was typed', () => {
     const { app } = read(user('{username: 007, rotateWhenChanged: {release: 1.10, frozen: no}}')).databases.orders
       .users;
@@ -91,6 +107,13 @@ describe('a config file', () => {
     [HEAD.replace('host: db', 'rds: {cluster: "arn:aws:rds:us-east-1:1:cluster:a"}'), 'not an ARN'],
     [`${HEAD.replace('host: db', 'rds: {cluster: a}')}    securityGroupIds: [sg-1]\n`, 'needs port'],
     [`${HEAD.replace('host: db', 'rds: {cluster: a}')}    master: {schedule: manual}\n`, 'needs mode: manage'],
+    [`${HEAD}store: {type: exec, get: cat}\n`, 'line 5: store.put: is required'],
+    [`${HEAD}store: {type: file}\naws: {}\n`, 'line 6: aws: belongs to a deployed stack'],
+    [`${HEAD}onEvent: make\n`, 'line 5: onEvent: needs store'],
+    [`${HEAD}    admin: {username: a, passwordEnv: B}\n`, 'passwordEnv: needs store'],
+    [`${HEAD}x: ${'['.repeat(100_000)}`, 'line 5: nested more deeply than the limit of 64'],
+    [`${HEAD}x:\n  ${'- '.repeat(100_000)}a`, 'line 6: nested more deeply'],
+    [`${HEAD}#${'x'.repeat(2 ** 20)}`, 'limit of 1 MiB'],
     ['', 'line 1: the file: is empty'],
     [Buffer.from([0x61, 0x3a, 0x20, 0xe4]), 'Save it as UTF-8'],
   ])('names what is wrong, and where: %#', (content, words) => {

@@ -223,3 +223,62 @@ describe('a database that is restored', () => {
     },
   );
 });
+
+describe('a master that is only followed', () => {
+  it('fails a deploy with the cause if its password is refused', async () => {
+    const service = await Deployment.start(server);
+    const database = await addRds(service);
+    await server.postgres.setPassword(database.setup.masterUsername, 'set-by-hand');
+    await expect(deployRds(service, database)).rejects.toThrow('master-refused');
+  });
+
+  it('cannot be changed by declaring it as a user', async () => {
+    const service = await Deployment.start(server);
+    const database = await addRds(service, { managed: false });
+    const users = { app: { username: database.setup.masterUsername, secret: 'master' } };
+    await expect(deployRds(service, database, { users })).rejects.toThrow('mode to manage');
+  });
+
+  it('has a rotation announced though a reader never becomes available', async () => {
+    const { service, database } = await following();
+    database.members.set('reader', 'failed');
+    database.emit('0005', 'instance', 'reader');
+    await service.sandbox.pass(MINUTE);
+    database.rotate();
+    await service.sandbox.pass(MINUTE);
+    expect(summary(service)).toEqual([`${MASTER} external`]);
+  });
+
+  it('is reported once after a restore that RDS does not manage, and found by the sweep when it does again', async () => {
+    const { service, database } = await following();
+    const restored = await (await snapshot(service, database))({ managed: false });
+    await service.sandbox.pass(30 * MINUTE);
+    expect(summary(service)).toEqual([`${MASTER} secret-missing`]);
+    service.cloud.events.losesServiceEvents = true;
+    await Object.assign(restored, { setup: { ...restored.setup, managed: true } }).begin();
+    await service.sandbox.pass(70 * MINUTE);
+    expect(service.changes).toMatchObject([{ reason: 'database-created', secretArn: restored.secret.arn }]);
+  });
+
+  it('holds a deploy that changes it while the database settles', async () => {
+    const { service, database } = await following();
+    const restored = await (await snapshot(service, database))();
+    await service.sandbox.pass(MINUTE);
+    await deployRds(service, database, { master: { checkEvery: '2h' } });
+    expect(service.secretOf(MASTER).arn).toBe(restored.secret.arn);
+  });
+});
+
+describe('a restore from a grace period', () => {
+  it('does not bring a retired credential back', async () => {
+    const { service, database } = await following({}, { users: newUser({ strategy: 'overlap' }) });
+    const old = service.current();
+    await service.request();
+    const restore = await snapshot(service, database);
+    await service.sandbox.advance(3 * HOUR);
+    await restore();
+    expect(await server.postgres.accepts(old)).toBe(true);
+    await service.sandbox.pass(15 * MINUTE);
+    expect([await server.postgres.accepts(old), await service.works()]).toEqual([false, true]);
+  });
+});

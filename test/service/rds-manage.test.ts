@@ -59,6 +59,29 @@ describe('managing a master that RDS keeps', () => {
     },
   );
 
+  it('asks again if the new version is refused', async () => {
+    const { service, database } = await managing({});
+    service.sandbox.time.after(15_000, () => server.postgres.setPassword(database.setup.masterUsername, 'set-by-hand'));
+    await service.send({ credential: MASTER, action: 'reset' });
+    await service.sandbox.pass(15 * MINUTE);
+    expect([summary(service), await service.works(MASTER), count(service, 'RotateSecret')]).toEqual([
+      [`${MASTER} reset`],
+      true,
+      2,
+    ]);
+  });
+
+  it('rotates once by itself if RDS stops managing the password meanwhile', async () => {
+    const service = await Deployment.start(server);
+    const database = await addRds(service);
+    const stored = service.cloud.secrets.create('master', database.secret.get().text);
+    await deployRds(service, database, { master: { mode: 'manage', secret: stored.name } });
+    service.on('RotateSecret', () => void (database.secret = undefined));
+    await service.send({ credential: MASTER });
+    await service.sandbox.pass(20 * MINUTE);
+    expect([stored.versions.size, await server.postgres.accepts(JSON.parse(stored.get().text))]).toEqual([2, true]);
+  });
+
   it('repairs drift by a rotation through AWS', async () => {
     const { service, database } = await managing({});
     await server.postgres.setPassword(database.setup.masterUsername, 'set-by-hand');

@@ -36,13 +36,14 @@ export async function snapshot(service, database) {
   const rows = await service.postgres.query(
     'SELECT rolname, rolpassword FROM pg_authid WHERE rolpassword IS NOT NULL AND NOT rolsuper',
   );
-  return async () => {
+  return async (changes) => {
     await service.postgres.query(
       rows.map((row) => `ALTER ROLE "${row.rolname}" PASSWORD '${row.rolpassword}'`).join(';'),
     );
-    const restored = await service.cloud.rds.create({ ...database.setup, createdAt: undefined });
+    const restored = await service.cloud.rds.create({ ...database.setup, createdAt: undefined, ...changes });
     if (restored.setup.kind === 'cluster') restored.addInstance('orders-db-1');
     else restored.emit('0043');
+    return restored;
   };
 }
 

@@ -26,7 +26,10 @@ export const logIn = (target, password) => target.login({ username: target.usern
 /** One change that keeps `kept` working. Returns the new login. */
 export async function overlapOnce(target, kept, password = unique('Next')) {
   const next = { username: target.aliases?.find((name) => name !== kept.username) ?? target.username, password };
-  const outcome = await change(target, (opened) => opened.apply(next, { isNewest: false, ...kept }));
+  const outcome = await change(target, async (opened) => {
+    opened.checkFor?.(next.username);
+    return opened.apply(next, { isNewest: false, ...kept });
+  });
   if (outcome !== 'applied') throw outcome.unapplied;
   return next;
 }

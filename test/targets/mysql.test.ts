@@ -110,6 +110,14 @@ function suite(server) {
 
   if (server.engine !== 'mysql') return;
 
+  it('keeps the current password at a retirement though someone has pushed it into second place', async () => {
+    const { target, login } = await existing({ strategy: 'overlap' });
+    const current = await overlapOnce(target, login);
+    await sql(`ALTER USER ${login.username} IDENTIFIED BY 'Theirs-1' RETAIN CURRENT PASSWORD`);
+    await change(target, (opened) => opened.retire({ ...current, isNewest: true }));
+    expect([await target.login(current), await logIn(target, 'Theirs-1')]).toEqual(['accepted', 'refused']);
+  });
+
   it('overlaps and retires under a password history, and names the policy when that refuses', async () => {
     const { target, login } = await existing({ strategy: 'overlap' });
     await sql(`ALTER USER ${login.username} PASSWORD HISTORY 5`);

@@ -3,7 +3,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { Postgres } from '../../sandbox/programs/postgres.js';
 import { trustedByDefault } from '../../shared/targets/tls.js';
 import { addUser, unique, usePostgres } from '../support/deployment.js';
-import { apply, failure, logIn, overlapOnce, targetOn } from '../support/targets.js';
+import { apply, change, failure, logIn, overlapOnce, targetOn } from '../support/targets.js';
 import { describeWith } from '../support/tools.js';
 
 function contract(bin) {
@@ -138,9 +138,24 @@ function contract(bin) {
     it('never takes over a role that it did not create', async () => {
       const { target } = await overlapping();
       const stranger = await addUser(server, target.aliases[1]);
-      await expect(target.open()).rejects.toMatchObject(failure('login-taken', stranger.username));
+      await expect(overlapOnce(target, { username: target.username })).rejects.toMatchObject(
+        failure('login-taken', stranger.username),
+      );
       await apply(await targetOn(server, { username: target.username }), 'in-place-password');
       expect(await server.postgres.accepts(stranger)).toBe(true);
+    });
+
+    it('ends every older credential through the role itself, whatever was done to a login', async () => {
+      const { target, ...original } = await overlapping();
+      const login = await overlapOnce(target, original);
+      await server.postgres.query(
+        `ALTER ROLE ${target.aliases[1]} NOLOGIN; ALTER ROLE ${original.username} SET log_statement = 'all'`,
+      );
+      expect(await apply(target, 'after-the-reset')).toBe('applied');
+      expect([await target.login(login), await target.login(original)]).toEqual(['refused', 'refused']);
+      const alone = await targetOn(server, { username: original.username, admin: false });
+      const retiring = change(alone, (opened) => opened.retire({ ...original, isNewest: true }), 'after-the-reset');
+      await expect(retiring).rejects.toMatchObject(failure('admin-required'));
     });
 
     it('does not accept a login that has lost the role, and mends it at the next rotation', async () => {

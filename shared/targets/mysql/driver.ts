@@ -6,7 +6,7 @@ import type { Connection, Driver } from '../sql-target.js';
 import { checkUser, readAccounts, readFacts, type Facts } from './accounts.js';
 import { ACCESS_DENIED, errorNumber, loginError, OVER_ACCOUNT_LIMIT, statementError } from './errors.js';
 import { literal, Session } from './session.js';
-import { MARIADB, MYSQL } from './statements.js';
+import { MARIADB, MYSQL, type Statement } from './statements.js';
 
 const NO_SUCH_THREAD = 1094;
 const NOT_OWNER_OF_THREAD = 1095;
@@ -71,8 +71,13 @@ function changeThrough(
   // Read anew for each change, since the statements depend on whether there is a second password.
   const accounts = () => readAccounts(session, facts, username);
   const sessions = () => listSessions(session, username, ownPassword === undefined);
-  async function run(statements: string[]): Promise<void> {
-    for (const statement of statements) await session.query(statement);
+  async function run(statements: Statement[]): Promise<void> {
+    for (const statement of statements) {
+      await session.query(typeof statement === 'string' ? statement : statement.ifAllowed).catch((error: unknown) => {
+        if (typeof statement === 'string' || statementError(error, definition).code !== 'password-rejected')
+          throw error;
+      });
+    }
   }
   return {
     kind: 'accepts',

@@ -4,12 +4,15 @@ import type { Kept } from '../../core/ports.js';
 import type { Account } from './accounts.js';
 import { literal } from './session.js';
 
+/** `ifAllowed` is a precaution, left out if a password policy refuses it. */
+export type Statement = string | { readonly ifAllowed: string };
+
 export interface Dialect {
   create(account: string, next: string): string;
   /** For the logged-in account, which may know of no other. */
   changeOwn(next: string, old: string): string;
-  change(accounts: Account[], next: string, kept: Kept | undefined): string[];
-  retire(accounts: Account[], kept: Kept): string[];
+  change(accounts: Account[], next: string, kept: Kept | undefined): Statement[];
+  retire(accounts: Account[], kept: Kept): Statement[];
 }
 
 function alter(accounts: Account[], clause: string): string {
@@ -30,12 +33,13 @@ export const MYSQL: Dialect = {
 };
 
 /**
- * RETAIN keeps whichever password is the primary, and DISCARD drops the other. Where there are two and `kept` may be
- * the second, it is set again first. That is left out where it can be, since a password history would refuse it.
+ * RETAIN keeps whichever password is the primary, and DISCARD drops the other. Where there are two, `kept` may be the
+ * second, so it is set again first. A password history refuses that; we then go on only if it was the last that we set.
  */
-function makePrimary(accounts: Account[], kept: Kept): string[] {
-  const unsure = kept.isNewest ? [] : accounts.filter((account) => account.hasSecondPassword);
-  return unsure.length > 0 ? [alter(unsure, `IDENTIFIED BY ${literal(kept.password)}`)] : [];
+function makePrimary(accounts: Account[], kept: Kept): Statement[] {
+  const unsure = accounts.filter((account) => account.hasSecondPassword);
+  const sql = alter(unsure, `IDENTIFIED BY ${literal(kept.password)}`);
+  return unsure.length === 0 ? [] : [kept.isNewest ? { ifAllowed: sql } : sql];
 }
 
 function discard(accounts: Account[]): string[] {

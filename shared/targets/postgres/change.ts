@@ -1,7 +1,8 @@
 import pg from 'pg';
 import type { AcceptingChange, Login } from '../../core/ports.js';
 import type { Located } from '../../schema/definition.js';
-import { aliasesOf, createAlias, mirror, ourAliases } from './aliases.js';
+import { KeyturnError } from '../../schema/errors.js';
+import { aliasesOf, checkAliases, createAlias, mirror, ourAliases } from './aliases.js';
 import { statementError } from './errors.js';
 import type { Facts } from './preflight.js';
 import { scramVerifier } from './scram.js';
@@ -48,6 +49,7 @@ export function changeThrough(
   return {
     kind: 'accepts',
     close: () => session.close(),
+    checkFor: (login) => (login === username ? undefined : checkAliases(roles, username)),
     async apply(next, kept) {
       try {
         const isAlias = next.username !== username;
@@ -67,6 +69,12 @@ export function changeThrough(
       return 'applied';
     },
     async retire(kept) {
+      if (actor === 'self' && ourAliases(roles, username).length > 0) {
+        throw new KeyturnError(
+          'admin-required',
+          `Retiring the old login of "${username}" needs an admin. Declare one until that is done.`,
+        );
+      }
       await session.begin(endAllBut(kept).join('; ')).catch(fail);
       await session.commit().catch(fail);
     },

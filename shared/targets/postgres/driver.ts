@@ -3,7 +3,7 @@ import type { Login } from '../../core/ports.js';
 import type { Located } from '../../schema/definition.js';
 import { KeyturnError } from '../../schema/errors.js';
 import type { Connection, Driver } from '../sql-target.js';
-import { aliasesOf, checkAliases } from './aliases.js';
+import { aliasesOf } from './aliases.js';
 import { changeThrough } from './change.js';
 import { INVALID_PASSWORD, loginError, sqlState, statementError, TOO_MANY_CONNECTIONS } from './errors.js';
 import { checkAdmin, checkUser, checkWritable, readFacts } from './preflight.js';
@@ -66,7 +66,6 @@ async function connect(definition: Located, as: Login): Promise<Connection | 're
       checkWritable(facts, definition);
       checkUser(facts, definition);
       if (actor === 'admin') checkAdmin(facts, definition);
-      if (definition.strategy === 'overlap') checkAliases(facts.roles ?? [], username);
       return changeThrough(session, definition, facts, actor);
     },
   };

@@ -1,0 +1,97 @@
+/**
+ * Installs the package as a user would, from `npm pack` and from a git URL of the last commit, each in a new folder
+ * outside the checkout, and uses its three parts. It fetches from the npm registry, so it is CI's and not a test.
+ */
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { sdkEnvironment } from '../sandbox/account.js';
+import { Postgres, type Login } from '../sandbox/programs/postgres.js';
+
+const APP = `
+import { App, Duration, Stack } from 'aws-cdk-lib';
+import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
+import { DatabaseSource, RotationTiming, Rotator, Strategy } from 'keyturn';
+import { parseEvent, type KeyturnEvent } from 'keyturn/client';
+
+export const parse = (event: unknown): KeyturnEvent => parseEvent(event);
+const app = new App({ outdir: 'cdk.out' });
+const stack = new Stack(app, 'Mine');
+const adminSecret = Secret.fromSecretNameV2(stack, 'Admin', 'admin');
+const source = DatabaseSource.fromEndpoint({ engine: 'postgres', host: 'db.example.com', adminSecret });
+const options = { create: true, strategy: Strategy.overlap(), schedule: RotationTiming.rate(Duration.days(7)) };
+new Rotator(stack, 'Rotator').addDatabase('orders', { source }).addUser('app', options);
+app.synth();
+`;
+/** As `cdk init` wrote it before export maps, which is the least that a package must serve. */
+const TSCONFIG = {
+  compilerOptions: { target: 'ES2020', module: 'commonjs', strict: true, skipLibCheck: true, types: ['node'] },
+};
+
+const scratch = mkdtempSync(join(tmpdir(), 'keyturn-package-'));
+const postgres = await Postgres.start();
+try {
+  const admin = await postgres.addAdmin('admin');
+  execFileSync('npm', ['pack', '--silent', '--pack-destination', scratch], { stdio: ['ignore', 'ignore', 'inherit'] });
+  const { version } = JSON.parse(readFileSync('package.json', 'utf8')) as { version: string };
+  await check('tarball', join(scratch, `keyturn-${version}.tgz`), admin);
+  await check('git', `git+file://${resolve('.')}`, admin);
+} finally {
+  await postgres.remove();
+  rmSync(scratch, { recursive: true, force: true });
+}
+
+async function check(name: string, source: string, admin: Login): Promise<void> {
+  const cwd = mkdtempSync(join(scratch, name));
+  const env = { ...process.env, ...sdkEnvironment('http://127.0.0.1:9'), ADMIN_PASSWORD: admin.password };
+  const run = (program: string, ...words: string[]) =>
+    execFileSync(program, words, { cwd, env, encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] });
+  const write = (file: string, content: unknown) =>
+    writeFileSync(join(cwd, file), typeof content === 'string' ? content : JSON.stringify(content));
+  const install = (...packages: string[]) =>
+    run('npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...packages);
+  write('package.json', { name: 'mine', private: true });
+  install(source);
+
+  assert(!existsSync(join(cwd, 'node_modules/aws-cdk-lib')), 'The CDK was installed with the package.');
+  run(
+    process.execPath,
+    '-e',
+    "require('keyturn/client').parseEvent.call; import('keyturn/client').then((m) => m.createPgPool.call)",
+  );
+
+  const { host, port } = postgres;
+  const orders = {
+    engine: 'postgres',
+    host,
+    port,
+    tls: { ca: 'ca.pem' },
+    admin: { username: admin.username, passwordEnv: 'ADMIN_PASSWORD' },
+  };
+  write('ca.pem', postgres.ca);
+  write('keyturn.yaml', {
+    store: { type: 'file' },
+    databases: { orders: { ...orders, users: { app: { username: name, create: true } } } },
+  });
+  const after = (...words: string[]) =>
+    run('npx', '--no', 'keyturn', ...words) &&
+    (JSON.parse(run('npx', '--no', 'keyturn', 'get', 'orders/app')) as Login);
+  const [first, second] = [after('apply'), after('rotate', 'orders/app')];
+  assert(
+    first && second && (await postgres.accepts(second)) && !(await postgres.accepts(first)),
+    'The command did not rotate.',
+  );
+
+  const installed = (each: string) =>
+    `${each}@${(JSON.parse(readFileSync(`node_modules/${each}/package.json`, 'utf8')) as { version: string }).version}`;
+  install(...['aws-cdk-lib', 'constructs', '@types/node'].map(installed), 'typescript@5');
+  assert(!existsSync(join(cwd, 'node_modules/esbuild')), 'esbuild was installed with the package.');
+  write('app.ts', APP);
+  write('tsconfig.json', TSCONFIG);
+  run('npx', '--no', 'tsc');
+  run(process.execPath, 'app.js');
+  assert.match(readFileSync(join(cwd, 'cdk.out/Mine.template.json'), 'utf8'), /Custom::KeyturnCredential/);
+  console.log(`The package works when installed from a ${name === 'git' ? 'git URL' : name}.`);
+}

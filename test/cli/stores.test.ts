@@ -1,0 +1,203 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { parse } from 'yaml';
+import { BIN, project, reasons } from '../support/cli.js';
+import { addUser, usePostgres } from '../support/deployment.js';
+import { describeWith } from '../support/tools.js';
+
+const server = usePostgres();
+const saying = (words) => expect.stringContaining(words);
+const PLAIN = {
+  type: 'exec',
+  get: '[ ! -e "$KEYTURN_KEY" ] || cat "$KEYTURN_KEY"',
+  put: 'cat > draft && mv draft "$KEYTURN_KEY"',
+};
+
+async function applied(options) {
+  const app = project(server, options);
+  expect((await app.run('apply')).status).toBe(0);
+  return app;
+}
+
+describe('the file store', () => {
+  it('is for its owner alone, and ignored by git', async () => {
+    const app = await applied();
+    expect(['.keyturn', '.keyturn/orders.app.json'].map((name) => statSync(app.path(name)).mode & 0o777)).toEqual([
+      0o700, 0o600,
+    ]);
+    const untracked = execFileSync('sh', ['-c', 'git init -q 2>/dev/null && git ls-files -o --exclude-standard'], {
+      cwd: app.folder,
+      encoding: 'utf8',
+    });
+    expect(untracked).toBe('ca.pem\nkeyturn.yaml\n');
+  });
+
+  it('refuses a damaged or newer file, and never overwrites it', async () => {
+    const app = await applied();
+    const [whole, login] = [app.read('.keyturn/orders.app.json'), await app.current()];
+    for (const [text, words] of [
+      [whole.slice(0, -40), 'damaged'],
+      ['', 'damaged'],
+      ['{}', 'damaged'],
+      [whole.replace('"credential": "orders/app"', '"credential": "other/app"'), 'damaged'],
+      [whole.replace('"format": 1', '"format": 2'), 'newer format 2'],
+    ]) {
+      writeFileSync(app.path('.keyturn/orders.app.json'), text);
+      const { status, stderr } = await app.run('reset orders/app');
+      expect([status, stderr, stderr.includes(login.password), app.read('.keyturn/orders.app.json')]).toEqual([
+        1,
+        saying(words),
+        false,
+        text,
+      ]);
+    }
+    expect(await server.db.accepts(login)).toBe(true);
+  });
+});
+
+describeWith('gpg', 'the exec store with gpg, as the manual has it,', () => {
+  it('rotates, and leaves no plain text on the disk', async () => {
+    const [, example] = /```yaml\n(# gpg.*?)```/s.exec(readFileSync('docs/stores.md', 'utf8'));
+    const app = project(server, parse(example));
+    Object.assign(app.env, { GNUPGHOME: app.path('gnupg'), TMPDIR: app.folder });
+    for (const name of ['gnupg', 'vault']) mkdirSync(app.path(name), { mode: 0o700 });
+    const options = { env: { ...process.env, ...app.env }, stdio: 'ignore' };
+    execFileSync('gpg', ['--batch', '--passphrase', '', '--quick-generate-key', 'ops', 'future-default'], options);
+    onTestFinished(() => execFileSync('gpgconf', ['--kill', 'gpg-agent'], options));
+
+    expect([(await app.run('apply')).status, (await app.run('rotate orders/app')).status, await app.works()]).toEqual([
+      0,
+      0,
+      true,
+    ]);
+    const { password } = await app.current();
+    const files = readdirSync(app.folder, { recursive: true }).filter((name) => statSync(app.path(name)).isFile());
+    expect(files).toContain(join('vault', 'orders.app.gpg'));
+    expect(files.filter((name) => app.read(name).includes(password))).toEqual([]);
+  });
+});
+
+describe('the exec store', () => {
+  it.each([
+    [{ get: 'echo "no key" >&2; exit 2' }, 'get command exited with status 2 for orders.app: no key'],
+    [{ get: 'sleep 60', timeout: '1s' }, 'did not finish within 1s'],
+    [{ get: 'echo garbage' }, 'damaged'],
+    [{ put: 'cat > /dev/null' }, 'get does not return what it was given'],
+    [
+      { put: 'cat > draft; if grep -q password draft; then cat draft >&2; exit 1; fi; mv draft "$KEYTURN_KEY"' },
+      'put command exited with status 1',
+    ],
+    [{ validate: 'cat >&2; exit 1' }, '"password":"[password]"'],
+    [{ lock: 'exit 1', unlock: 'true' }, 'lock command exited'],
+  ])('with %j is an error, and the database is not touched', async (commands, words) => {
+    const login = await addUser(server);
+    const app = project(server, { store: { ...PLAIN, ...commands }, users: { app: { username: login.username } } });
+    const { status, stderr } = await app.run('apply');
+    expect([status, stderr, await server.db.accepts(login)]).toEqual([1, saying(words), true]);
+    expect(stderr).not.toMatch(/password\\?":\\?"[A-Za-z]/);
+  });
+
+  it('loses nothing to kill -9 at any write, with no admin, and the next run neither waits nor rotates twice', async () => {
+    const login = await addUser(server);
+    // At the chosen write, the command says so and then takes its time, before or after it stores the document.
+    const pause = (when) =>
+      `if [ "$(cat stop 2>/dev/null)" = "$(wc -l < writes | tr -d ' ') ${when}" ]; then touch reached; sleep 0.3; ${when === 'before' ? 'exit 1;' : ''} fi`;
+    const store = {
+      ...PLAIN,
+      put: `echo >> writes; ${pause('before')}; ${pause('after')}; ${PLAIN.put}`,
+      lock: 'mkdir held',
+      unlock: 'rmdir held',
+    };
+    const app = project(server, {
+      store,
+      users: { app: { username: login.username } },
+      database: { admin: undefined },
+    });
+    await app.run('import orders/app', { input: login.password });
+    const reset = () => ['writes', 'reached', 'stop'].forEach((name) => rmSync(app.path(name), { force: true }));
+    reset();
+    await app.run('rotate orders/app');
+    const writes = app.read('writes').length;
+    expect(writes).toBeGreaterThan(3);
+
+    let { sequence } = JSON.parse(app.read('orders.app')).state;
+    for (const stop of Array.from({ length: writes }, (_, index) => [
+      `${index + 1} before`,
+      `${index + 1} after`,
+    ]).flat()) {
+      reset();
+      writeFileSync(app.path('stop'), stop);
+      const words = ['rotate', 'orders/app', '--request-id', stop];
+      const running = app.run(words);
+      await vi.waitFor(() => expect(existsSync(app.path('reached'))).toBe(true), { timeout: 60_000, interval: 5 });
+      running.child.kill('SIGKILL');
+      await running;
+      expect(await app.works(), stop).toBe(true);
+      expect((await app.run(words)).status, stop).toBe(0);
+      expect([JSON.parse(app.read('orders.app')).state.sequence, await app.works()], stop).toEqual([++sequence, true]);
+    }
+    expect(existsSync(app.path('held'))).toBe(false);
+  });
+
+  it('finishes the credential at hand on Ctrl-C', async () => {
+    const app = await applied({
+      store: { ...PLAIN, put: `[ ! -e slow ] || { touch reached; sleep 0.2; }; ${PLAIN.put}` },
+    });
+    writeFileSync(app.path('slow'), '');
+    const running = app.run('--json rotate orders/app');
+    await vi.waitFor(() => expect(existsSync(app.path('reached'))).toBe(true), { timeout: 60_000, interval: 5 });
+    running.child.kill('SIGINT');
+    expect([reasons(await running), (await running).stderr, await app.works()]).toEqual([
+      ['manual'],
+      saying('Finishing'),
+      true,
+    ]);
+  });
+});
+
+describe('onEvent', () => {
+  it('gets each event on stdin, may read the credential, and stays owed while it fails', async () => {
+    const onEvent = `[ ! -e broken ] && cat >> events && "${process.execPath}" "${BIN}" get orders/app > seen && echo "noise$ADMIN_PASSWORD"`;
+    const app = await applied({ onEvent });
+    writeFileSync(app.path('broken'), '');
+    expect(await app.run('rotate orders/app')).toMatchObject({ status: 1, stderr: saying('stays owed') });
+    expect([await app.works(), (await app.run('apply --dry-run')).stdout]).toEqual([true, saying('1 owed')]);
+    rmSync(app.path('broken'));
+    expect(await app.run('--json apply')).toMatchObject({ status: 0, stdout: '', stderr: saying('noise\n') });
+    const events = app
+      .read('events')
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+    expect(events).toMatchObject([
+      { source: 'keyturn', detail: { reason: 'created' } },
+      { detail: { reason: 'manual', sequence: 2 } },
+    ]);
+    expect(JSON.parse(app.read('seen'))).toEqual(await app.current());
+  });
+});
+
+describeWith('opentofu', 'the Terraform example, run by OpenTofu,', (bin) => {
+  it('rotates when its variable changes, and only then', async () => {
+    const app = await applied();
+    writeFileSync(app.path('main.tf'), readFileSync('examples/terraform/main.tf'));
+    writeFileSync(app.path('keyturn'), `#!/bin/sh\nexec "${process.execPath}" "${BIN}" "$@"\n`, { mode: 0o755 });
+    const env = {
+      ...process.env,
+      ...app.env,
+      CHECKPOINT_DISABLE: '1',
+      HOME: app.folder,
+      PATH: `${app.folder}:${process.env.PATH}`,
+    };
+    const tofu = (...words) => execFileSync(join(bin, 'tofu'), words, { cwd: app.folder, env });
+    tofu('init');
+    const passwords = [];
+    for (const release of ['42', '42', '43', '42']) {
+      tofu('apply', '-auto-approve', `-var=release=${release}`);
+      passwords.push((await app.current()).password);
+    }
+    expect([passwords[0] === passwords[1], new Set(passwords).size, await app.works()]).toEqual([true, 3, true]);
+  });
+});
