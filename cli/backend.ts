@@ -7,6 +7,8 @@ export interface Backend {
   readonly kind: 'local' | 'deployed';
   /** The variables that hold admin passwords, which no other program is given. */
   readonly privateVariables: string[];
+  /** Whether this process may be in the middle of changing a password. */
+  isMidChange(): boolean;
   credentials(): Promise<string[]>;
   entry(id: string): Promise<Entry>;
   /** Returns when the command has been carried out. */

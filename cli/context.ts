@@ -67,7 +67,7 @@ export class Context {
   /** The first Ctrl-C lets a change that this process is making end, so that the stored password works afterwards. */
   async act(id: string, work: Promise<Answer>): Promise<Answer> {
     const interrupt = () => {
-      if (this.isInterrupted || this.backend.kind === 'deployed') process.exit(EXIT.interrupted);
+      if (this.isInterrupted || !this.backend.isMidChange()) process.exit(EXIT.interrupted);
       this.isInterrupted = true;
       this.output.warn(`Finishing ${id} first. Press Ctrl-C again to stop now; the next run then finishes it.`);
     };

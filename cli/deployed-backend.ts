@@ -59,6 +59,7 @@ export async function deployedBackend(stackName: string): Promise<Backend> {
   return {
     kind: 'deployed',
     privateVariables: [],
+    isMidChange: () => false,
     credentials: async () => [...(await allCredentials(table)).keys()].sort(),
     entry,
     submit,

@@ -12,13 +12,14 @@ type Done = (error: Error | undefined, client?: pg.PoolClient, release?: (error?
  * A real `pg` Pool whose new connections use a credential that works. `driver` is your own `pg` module. The secret
  * gives host, port and database unless `config` does. TLS is verified unless `config.ssl` says otherwise.
  */
-export function createPgPool<Config, Pool>(
+export const createPgPool = buildPool as unknown as <Config, Pool>(
   driver: { Pool: new (config?: Config) => Pool; Client: unknown },
   cache: CredentialCache,
   config?: Omit<NoInfer<Config>, 'user' | 'password' | 'connectionString' | 'Client'>,
-): Pool;
-// The signature above names no driver, so that an application needs the types of its own only.
-export function createPgPool(
+) => Pool;
+
+// The public signature names no driver, so that an application needs the types of its own only.
+function buildPool(
   driver: Pick<typeof pg, 'Pool' | 'Client'>,
   cache: CredentialCache,
   config: Omit<pg.PoolConfig, 'user' | 'password' | 'connectionString' | 'Client'> = {},

@@ -38,13 +38,12 @@ function planOf({ definition, state }: Entry, now: number): string[] {
     flight && 'finish the change that was interrupted',
     owed.length > 0 && `send ${owed.length} owed event(s)`,
   ];
-  if (adopted?.fingerprint !== fingerprintOf(definition)) {
-    const first = definition.create
-      ? 'create the user, or give it a new password if it exists'
-      : 'give the user a new password (import keeps the one it has)';
-    return [...always, verified ? 'prove the changed definition' : first].filter((step) => typeof step === 'string');
-  }
-  const trigger = triggerOf(definition);
+  const isRedefined = adopted?.fingerprint !== fingerprintOf(definition);
+  const first = definition.create
+    ? 'create the user, or give it a new password if it exists'
+    : 'give the user a new password (import keeps the one it has)';
+  const adoption = isRedefined && (verified ? 'prove the changed definition' : first);
+  const trigger = adopted && triggerOf(definition);
   const isScheduled =
     (isDue(schedule?.dueAt) || state.overdueSince !== undefined) && schedule?.key === scheduleKey(definition, state);
   const reasons = [
@@ -56,7 +55,7 @@ function planOf({ definition, state }: Entry, now: number): string[] {
   const hold = holdOf(state, now);
   const unlessPaused = isPaused(state, now)
     ? []
-    : [isDue(grace?.until) && 'retire the old credential', isDue(state.checkAt) && 'check for drift'];
+    : [adoption, isDue(grace?.until) && 'retire the old credential', isDue(state.checkAt) && 'check for drift'];
   const rotation = wanted.length > 0 && (!hold || isDue(hold.until)) && `rotate (${wanted.join(', ')})`;
   return [...always, ...unlessPaused, rotation].filter((step) => typeof step === 'string');
 }

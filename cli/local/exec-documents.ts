@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { lstatSync, mkdirSync, realpathSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../../shared/core/digest.js';
@@ -8,37 +8,33 @@ import { parseDuration } from '../../shared/schema/duration.js';
 import { KeyturnError } from '../../shared/schema/errors.js';
 import type { Documents, Writer } from './documents.js';
 import { lockOnMachine, type MachineLock } from './machine-lock.js';
+import { Redactor } from './redactor.js';
 import { runShell, type ShellCall } from './shell.js';
 
 type Hook = 'get' | 'put' | 'lock' | 'unlock' | 'validate';
 
+/** The command's own process notes whether it has the shared lock, since it goes on when we are killed. */
+const AND_NOTE = '/bin/sh -c "$KEYTURN_COMMAND" && printf %s "$KEYTURN_NOTE" > "$KEYTURN_NOTE_FILE"';
+
 /** Documents kept by the user's own shell commands. */
 export function execDocuments(config: StoreConfig, folder: string): Documents {
   const timeout = parseDuration(config.timeout ?? '30s');
-  /** Every password that has passed through, since a command's errors may repeat what it was given. */
-  const passwords = new Set<string>();
-  function watch(text: string): string {
-    for (const [, , password = ''] of text.matchAll(/(\\?")password\1: ?\1(.+?)\1/g))
-      passwords.add(password).add(encodeURIComponent(password));
-    return text;
-  }
+  const redactor = new Redactor();
+  const lastRead = new Map<string, string | undefined>();
 
-  async function call(hook: Hook, key: string, more: Partial<ShellCall> & { lockId?: string } = {}): Promise<string> {
+  async function call(hook: Hook, key: string, more: Partial<ShellCall> = {}): Promise<string> {
     const command = config[hook];
     if (command === undefined) return '';
-    if (more.input) watch(more.input);
+    redactor.learn(more.input ?? '');
     const result = await runShell({
       command,
       folder,
       timeout,
-      env: { ...process.env, KEYTURN_KEY: key, KEYTURN_LOCK_ID: more.lockId },
       ...more,
+      env: { ...process.env, ...more.env, KEYTURN_KEY: key },
     });
-    if ('output' in result) return watch(result.output);
-    const said = [...passwords]
-      .reduce((text, password) => text.replaceAll(password, '[password]'), watch(result.errors))
-      .trim()
-      .slice(-500);
+    if ('output' in result) return result.output;
+    const said = redactor.redact(result.errors).trim().slice(-500);
     const cause = `The store's ${hook} command ${result.problem} for ${key}${said && `: ${said}`}.`;
     if (hook === 'validate')
       throw new KeyturnError('value-vetoed', `${cause} The new value was not used, and the database was not touched.`);
@@ -48,41 +44,73 @@ export function execDocuments(config: StoreConfig, folder: string): Documents {
     );
   }
 
-  async function get(key: string): Promise<string | undefined> {
+  async function fetch(key: string): Promise<string | undefined> {
     const text = await call('get', key);
+    redactor.learn(text);
     return text.trim() === '' ? undefined : text;
   }
 
   function writerOf(key: string, lock: MachineLock): Writer {
+    /** What the store may hold if nobody else writes: after a write that failed, either text. */
+    let expected: (string | undefined)[] | undefined;
     return {
       validate: async (input) => void (await call('validate', key, { input })),
       async put(text) {
+        const present = await fetch(key);
+        if (!(expected ?? [lastRead.get(key)]).some((each) => isSameDocument(present, each))) {
+          throw new KeyturnError(
+            'lease-lost',
+            `Something else has written ${key} meanwhile, and was not overwritten. Run "keyturn apply". A store that is shared needs lock and unlock.`,
+          );
+        }
+        expected = [present, text];
         await call('put', key, { input: text.trimEnd(), onStart: (pid) => lock.shareWith(pid) });
-        if (isSameDocument(await get(key), text)) return;
-        throw new KeyturnError(
-          'store-failed',
-          `The store's put command succeeded for ${key}, and get does not return what it was given. Make both use the same place.`,
-        );
+        if (!isSameDocument(await fetch(key), text)) {
+          throw new KeyturnError(
+            'store-failed',
+            `The store's put command succeeded for ${key}, and get does not return what it was given. Make both use the same place.`,
+          );
+        }
+        expected = [text];
       },
     };
   }
 
+  function shared(
+    hook: 'lock' | 'unlock',
+    key: string,
+    lock: MachineLock,
+    hold: { id: string; folder: string },
+  ): Promise<string> {
+    const note = hook === 'lock' ? JSON.stringify(hold) : '';
+    const env = {
+      KEYTURN_LOCK_ID: hold.id,
+      KEYTURN_COMMAND: config[hook],
+      KEYTURN_NOTE: note,
+      KEYTURN_NOTE_FILE: lock.noteFile,
+    };
+    return call(hook, key, {
+      command: AND_NOTE,
+      env,
+      folder: existsSync(hold.folder) ? hold.folder : folder,
+      onStart: (pid) => lock.shareWith(pid),
+    });
+  }
+
   return {
     describe: (key) => `the document ${key} of the store`,
-    get,
+    get: async (key) => lastRead.set(key, await fetch(key)).get(key),
     checkWritable: () => undefined,
     async exclusively(key, work) {
-      const lock = await lockOnMachine(locksOf(digest([realpathSync(folder), config.get])), key);
-      const lockId = randomUUID();
+      // Not by folder: two checkouts of one config may well mean one store.
+      const lock = await lockOnMachine(locksOf(digest([config.get, config.put])), key);
+      const hold = { id: randomUUID(), folder };
       try {
         // The shared lock of a process that died on this machine.
-        for (const left of lock.leftNotes) await call('unlock', key, { lockId: left }).catch(() => undefined);
-        await call('lock', key, { lockId });
-        if (config.lock) lock.note(lockId);
-        return await work(writerOf(key, lock)).finally(() => {
-          lock.note('');
-          return call('unlock', key, { lockId });
-        });
+        for (const left of lock.leftNotes)
+          await shared('unlock', key, lock, JSON.parse(left) as typeof hold).catch(() => undefined);
+        await shared('lock', key, lock, hold);
+        return await work(writerOf(key, lock)).finally(() => shared('unlock', key, lock, hold));
       } finally {
         lock.release();
       }
@@ -91,15 +119,15 @@ export function execDocuments(config: StoreConfig, folder: string): Documents {
 }
 
 /** A store may keep JSON as JSON, and hand it back laid out in its own way. */
-function isSameDocument(read: string | undefined, written: string): boolean {
+function isSameDocument(a: string | undefined, b: string | undefined): boolean {
   try {
-    return isDeepStrictEqual(JSON.parse(read ?? ''), JSON.parse(written));
+    return a === b || isDeepStrictEqual(JSON.parse(a ?? ''), JSON.parse(b ?? ''));
   } catch {
     return false;
   }
 }
 
-/** Not under TMPDIR, which differs between cron and a terminal. It holds process ids only. */
+/** Not under TMPDIR, which differs between cron and a terminal. It holds no secret. */
 function locksOf(store: string): string {
   const uid = process.getuid?.() ?? 0;
   const root = `/tmp/keyturn-locks-${uid}`;

@@ -1,4 +1,13 @@
-import { accessSync, chmodSync, constants, existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import {
+  accessSync,
+  appendFileSync,
+  chmodSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+} from 'node:fs';
 import { open, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
@@ -11,15 +20,19 @@ export function fileDocuments(folder: string): Documents {
   const failure = (verb: string, error: unknown) =>
     new KeyturnError('store-failed', `Cannot ${verb} the store in ${folder}: ${messageOf(error)}.`);
 
-  function prepare(): string {
+  function prepare(key: string): string {
     const locks = join(folder, '.locks');
     try {
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       // A folder that holds other things is not ours to close or to hide from git as a whole.
       const isOurs = readdirSync(folder).every((name) => ['.locks', '.gitignore'].includes(name));
       if (isOurs) chmodSync(folder, 0o700);
-      if (!existsSync(join(folder, '.gitignore')))
-        writeFileSync(join(folder, '.gitignore'), isOurs ? '*\n' : '/*.*.json*\n/.locks\n', { mode: 0o600 });
+      const ignore = join(folder, '.gitignore');
+      const present = existsSync(ignore) ? readFileSync(ignore, 'utf8') : '';
+      const lines = present.split(/\r?\n/);
+      const wanted = lines.includes('*') ? [] : isOurs && !present ? ['*'] : ['/.locks', `/${key}.json*`];
+      const missing = wanted.filter((line) => !lines.includes(line));
+      if (missing.length > 0) appendFileSync(ignore, ['', ...missing, ''].join('\n'), { mode: 0o600 });
       mkdirSync(locks, { recursive: true, mode: 0o700 });
     } catch (error) {
       throw failure('write to', error);
@@ -52,7 +65,7 @@ export function fileDocuments(folder: string): Documents {
         (error as NodeJS.ErrnoException).code === 'ENOENT' ? undefined : Promise.reject(failure('read', error)),
       ),
     async exclusively(key, work) {
-      const lock = await lockOnMachine(prepare(), key);
+      const lock = await lockOnMachine(prepare(key), key);
       return work({ put: (text) => put(key, text), validate: () => Promise.resolve() }).finally(() => lock.release());
     },
     checkWritable() {

@@ -32,6 +32,8 @@ export function localBackend(config: Config, store: StoreConfig, file: string): 
   const privateVariables = Object.values(config.databases).flatMap(({ admin }) => admin?.passwordEnv ?? []);
   const publisher = onEventPublisher(config.onEvent, folder, environmentWithout(privateVariables));
 
+  let isMidChange = false;
+
   function definitionOf(id: string): Definition {
     const definition = definitions.get(id);
     if (!definition) throw new UsageError(`${file} has no credential ${id}.`);
@@ -82,7 +84,8 @@ export function localBackend(config: Config, store: StoreConfig, file: string): 
 
   async function carryOut(id: string, opened: DocumentPorts, command: Command): Promise<Answer> {
     const job = { cause: 'command', credential: id, commandId: randomUUID(), command } as const;
-    await reconcile(job, portsOf(id, opened), Date.now() + DAY);
+    isMidChange = true;
+    await reconcile(job, portsOf(id, opened), Date.now() + DAY).finally(() => (isMidChange = false));
     return opened.entry.state.answers.at(-1) ?? { commandId: job.commandId, events: [], failures: [] };
   }
 
@@ -97,6 +100,7 @@ export function localBackend(config: Config, store: StoreConfig, file: string): 
   return {
     kind: 'local',
     privateVariables,
+    isMidChange: () => isMidChange,
     credentials: () => Promise.resolve([...definitions.keys()]),
     entry: async (id) => (await open(id)).entry,
     submit,

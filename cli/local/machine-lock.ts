@@ -31,8 +31,8 @@ const MACHINE = digest([hostname(), existsSync('/proc/self/ns/pid') && readlinkS
 export interface MachineLock {
   /** What dead holders had noted. */
   readonly leftNotes: string[];
-  /** For whoever comes next, should this process die. */
-  note(text: string): void;
+  /** What is in this file when the holder has ended, the next holder finds in `leftNotes`. */
+  readonly noteFile: string;
   /** Keeps others out for as long as this child lives too, since it outlives a parent that is killed. */
   shareWith(pid: number): void;
   release(): void;
@@ -65,7 +65,7 @@ export async function lockOnMachine(folder: string, key: string): Promise<Machin
   const heartbeat = setInterval(() => existsSync(own) && utimesSync(own, new Date(), new Date()), HEARTBEAT).unref();
   return {
     leftNotes,
-    note: (text) => writeFileSync(own, text),
+    noteFile: own,
     shareWith(pid) {
       const file = fileOf(pid);
       writeFileSync(file, '', { mode: 0o600 });
@@ -73,7 +73,7 @@ export async function lockOnMachine(folder: string, key: string): Promise<Machin
     },
     release() {
       clearInterval(heartbeat);
-      for (const file of files) rmSync(file, { force: true });
+      for (const file of files) if (!statSync(file, { throwIfNoEntry: false })?.size) rmSync(file, { force: true });
     },
   };
 }

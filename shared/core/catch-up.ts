@@ -32,7 +32,8 @@ export async function clearTheWay(run: Run): Promise<void> {
 export async function change(run: Run): Promise<void> {
   const { state } = run;
   await settle(run);
-  const isAsked = state.deploy?.status === 'pending' || leadingReason(state.requests) === 'reset';
+  // CloudFormation cannot wait out a pause. An `apply` from cron can.
+  const isAsked = (state.deploy?.status === 'pending' && !run.isAttended) || leadingReason(state.requests) === 'reset';
   const mayAct = isAsked || !isPaused(state, run.now);
   if (!run.isAdopted && mayAct) await awaitServer(run).then(() => adopt(run));
   takeTrigger(run);

@@ -15,7 +15,7 @@ import { siteOf, type Run } from './run.js';
 import { settle } from './settle.js';
 import { remember, type Answer } from './state.js';
 import { step } from './step.js';
-import { holdOf, isChanging } from './timetable.js';
+import { holdOf, isChanging, isPaused } from './timetable.js';
 
 const ANSWERS_KEPT = 25;
 
@@ -72,15 +72,15 @@ async function request(run: Run, asked: Extract<Command, { kind: 'request' }>): 
   const { state } = run;
   const key = requestKey(asked);
   if (Object.hasOwn(state.finished, key)) return { refusal: { by: 'repeat' } };
+  if (asked.action === 'rotate' && isPaused(state, run.now))
+    return { refusal: { by: 'pause', until: state.pausedUntil ?? 0 } };
   await clearTheWay(run);
   const isNew = takeRequest(run, asked);
   await step(run, 'change', change);
 
-  const refusal =
-    isNew && state.requests.some((each) => each.key === key) && !state.flight && !state.delegated
-      ? holdOf(state, run.now)
-      : undefined;
-  if (refusal) state.requests = state.requests.filter((each) => each.key !== key);
+  const isWaiting = state.requests.some((each) => each.key === key) && !state.flight && !state.delegated;
+  const refusal = isWaiting ? holdOf(state, run.now) : undefined;
+  if (refusal && isNew) state.requests = state.requests.filter((each) => each.key !== key);
   const wasReset = asked.action === 'reset' && Object.hasOwn(state.finished, key);
   return { refusal, openSessions: wasReset ? await countSessions(run) : undefined };
 }

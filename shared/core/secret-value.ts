@@ -72,7 +72,7 @@ function bareUri(fields: SecretFields, coordinates: Coordinates): string {
 function address(fields: SecretFields, coordinates: Coordinates): string {
   const get = (key: keyof Coordinates) => textOf(fields[key]) ?? String(coordinates[key] ?? '');
   const host = get('host');
-  return `${host.includes(':') ? `[${host}]` : host}:${get('port')}/${escape(get('dbname'))}`;
+  return `${host.includes(':') ? `[${host}]` : host}:${get('port')}/${escapeForUri(get('dbname'))}`;
 }
 
 /** Replaces the login in a URI and leaves the rest alone. Undefined if it is no URI. */
@@ -81,17 +81,17 @@ function withLogin(uri: string, { username, password }: { username: string; pass
   if (scheme === undefined || rest === undefined) return undefined;
   const parameter = /([?&;]password=)[^&;#]*/i;
   const hasParameter = parameter.test(rest);
-  const replaced = rest.replace(parameter, (_, name: string) => name + escape(password));
+  const replaced = rest.replace(parameter, (_, name: string) => name + escapeForUri(password));
   // An old password may sit there unescaped, "/" and "?" included, so the login ends at the last "@" before the query.
   const login = /^[^?]*@/s.exec(replaced) ?? /^[^/?=]*:[^=]*@/s.exec(replaced);
   if (hasParameter && !login?.[0].includes(':')) return scheme + replaced;
   const place = replaced.slice(login?.[0].length ?? 0);
   // JDBC has no place for a login before the host, so a URL without one is meant to be used with the other keys.
   if (!login && /^jdbc:/i.test(scheme)) return uri;
-  return `${scheme}${escape(username)}:${escape(password)}@${place}`;
+  return `${scheme}${escapeForUri(username)}:${escapeForUri(password)}@${place}`;
 }
 
-function escape(text: string): string {
+export function escapeForUri(text: string): string {
   return encodeURIComponent(text).replace(/[!'()*]/g, (char) => `%${char.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 

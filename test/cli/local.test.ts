@@ -70,6 +70,16 @@ describe('apply', () => {
     );
   });
 
+  it('plans a rotation that comes with another change of the definition', async () => {
+    const app = await applied(userWith({ rotateWhenChanged: { release: '1' } }));
+    app.orders.users.app.rotateWhenChanged.release = '2';
+    app.orders.dbname = 'template1';
+    app.save();
+    expect((await app.run('apply --dry-run')).stdout).toBe(
+      'orders/app: prove the changed definition; rotate (trigger)\n',
+    );
+  });
+
   it('goes on past a failure, names it, and finishes when run again', async () => {
     const app = project(server);
     app.config.databases = {
@@ -138,6 +148,17 @@ describe('rotate and reset', () => {
 });
 
 describe('check, wait and pause', () => {
+  it('a pause keeps apply and rotate from giving a user its first password', async () => {
+    const login = await addUser(server);
+    const app = project(server, { users: { app: { username: login.username } } });
+    await app.run('pause orders --for 1h');
+    expect([
+      (await app.run('apply')).status,
+      (await app.run('rotate orders/app')).status,
+      await server.db.accepts(login),
+    ]).toEqual([0, 1, true]);
+  });
+
   it('check changes no password without --repair, even one that is due or set to be repaired', async () => {
     const app = await applied();
     const before = await app.current();

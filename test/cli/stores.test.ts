@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
@@ -32,6 +33,17 @@ describe('the file store', () => {
       encoding: 'utf8',
     });
     expect(untracked).toBe('ca.pem\nkeyturn.yaml\n');
+  });
+
+  it('is ignored in a folder that has other files and a .gitignore of its own', async () => {
+    const app = project(server, { store: { type: 'file', path: '.' } });
+    writeFileSync(app.path('.gitignore'), '*.pem');
+    await app.run('apply');
+    const untracked = execFileSync('sh', ['-c', 'git init -q 2>/dev/null && git ls-files -o --exclude-standard'], {
+      cwd: app.folder,
+      encoding: 'utf8',
+    });
+    expect([existsSync(app.path('orders.app.json')), untracked]).toEqual([true, '.gitignore\nkeyturn.yaml\n']);
   });
 
   it('refuses a damaged or newer file, and never overwrites it', async () => {
@@ -139,6 +151,44 @@ describe('the exec store', () => {
       expect([JSON.parse(app.read('orders.app')).state.sequence, await app.works()], stop).toEqual([++sequence, true]);
     }
     expect(existsSync(app.path('held'))).toBe(false);
+  });
+
+  it("keeps a password out of a command's errors however it is spelt there", async () => {
+    const login = { ...(await addUser(server)), password: 'Summer"2027!(x)' };
+    await server.db.setPassword(login.username, login.password);
+    for (const commands of [{ validate: 'cat >&2; exit 1' }, { put: 'cat >&2; exit 1' }]) {
+      const app = project(server, { store: { ...PLAIN, ...commands }, users: { app: { username: login.username } } });
+      const { stderr } = await app.run('import orders/app', { input: login.password });
+      expect([stderr, /Summer|2027\W/.test(stderr)]).toEqual([saying('exited with status 1'), false]);
+    }
+  });
+
+  it('does not write over what another machine wrote meanwhile', async () => {
+    const app = await applied({ store: PLAIN, onEvent: '[ ! -e theirs ] || cp theirs orders.app' });
+    writeFileSync(app.path('theirs'), app.read('orders.app').replace('"revision": 1', '"revision": 9'));
+    expect([await app.run('rotate orders/app'), app.read('orders.app')]).toMatchObject([
+      { status: 1, stderr: saying('needs lock') },
+      app.read('theirs'),
+    ]);
+  });
+
+  it('frees the shared lock of a run that was killed while taking it, and lets Ctrl-C cancel a run that waits', async () => {
+    const lock = 'mkdir held && touch reached && while [ -e slow ]; do sleep 0.05; done';
+    const app = await applied({ store: { ...PLAIN, lock, unlock: 'rmdir held', timeout: '2m' } });
+    const before = await app.current();
+    rmSync(app.path('reached'));
+    writeFileSync(app.path('slow'), '');
+    const killed = app.run('rotate orders/app');
+    await vi.waitFor(() => expect(existsSync(app.path('reached'))).toBe(true), { timeout: 60_000 });
+    killed.child.kill('SIGKILL');
+
+    const waiting = app.run('reset orders/app');
+    // Its first word of progress shows that it is waiting.
+    await once(waiting.child.stderr, 'data');
+    waiting.child.kill('SIGINT');
+    expect([(await waiting).status, await app.current()]).toEqual([130, before]);
+    rmSync(app.path('slow'));
+    expect([(await app.run('rotate orders/app')).status, existsSync(app.path('held'))]).toEqual([0, false]);
   });
 
   it('finishes the credential at hand on Ctrl-C', async () => {
