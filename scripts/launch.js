@@ -1,6 +1,6 @@
 // The way in for npm scripts and cdk.json. Plain JavaScript, because on a fresh clone nothing is installed yet.
 import { spawn, spawnSync } from 'node:child_process';
-import { existsSync, statSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
 /** @param {string} path */
@@ -34,9 +34,18 @@ for (const signal of /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP']))
   process.on(signal, () => child.kill(signal));
 child.on('exit', (code) => process.exit(code ?? 1));
 
+/**
+ * @param {string} path
+ * @returns {Record<string, {version?: string, optional?: boolean}>}
+ */
+function packagesIn(path) {
+  return existsSync(inRoot(path)) ? JSON.parse(readFileSync(inRoot(path), 'utf8')).packages : {};
+}
+
 function install() {
-  const marker = inRoot('node_modules/.package-lock.json');
-  if (existsSync(marker) && statSync(marker).mtimeMs + 5000 >= statSync(inRoot('package-lock.json')).mtimeMs) return;
+  const present = packagesIn('node_modules/.package-lock.json');
+  const locked = Object.entries(packagesIn('package-lock.json')).filter(([path, { optional }]) => path && !optional);
+  if (locked.every(([path, { version }]) => present[path]?.version === version)) return;
   console.error('Installing npm packages ...');
   // Progress goes to stderr, since the sandbox's stdout is meant for a shell.
   const options = { cwd: inRoot(''), stdio: ['ignore', 2, 2], shell: process.platform === 'win32' };

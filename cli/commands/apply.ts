@@ -1,6 +1,6 @@
 import { fingerprintOf, scheduleKey, triggerOf } from '../../shared/core/digest.js';
 import type { Entry } from '../../shared/core/ports.js';
-import { holdOf, isPaused } from '../../shared/core/timetable.js';
+import { holdOf, isPaused, isRepairOwed } from '../../shared/core/timetable.js';
 import { EXIT, UsageError } from '../backend.js';
 import type { Context } from '../context.js';
 import { time } from '../output.js';
@@ -55,7 +55,11 @@ function planOf({ definition, state }: Entry, now: number): string[] {
   const hold = holdOf(state, now);
   const unlessPaused = isPaused(state, now)
     ? []
-    : [adoption, isDue(grace?.until) && 'retire the old credential', isDue(state.checkAt) && 'check for drift'];
+    : [
+        adoption,
+        isDue(grace?.until) && 'retire the old credential',
+        isRepairOwed({ state, definition }) ? 'repair drift' : isDue(state.checkAt) && 'check for drift',
+      ];
   const rotation = wanted.length > 0 && (!hold || isDue(hold.until)) && `rotate (${wanted.join(', ')})`;
   return [...always, ...unlessPaused, rotation].filter((step) => typeof step === 'string');
 }

@@ -15,17 +15,17 @@ import { siteOf, type Run } from './run.js';
 import { settle } from './settle.js';
 import { remember, type Answer } from './state.js';
 import { step } from './step.js';
-import { holdOf, isChanging, isPaused } from './timetable.js';
+import { holdOf, isChanging, isPaused, isRepairOwed } from './timetable.js';
 
 const ANSWERS_KEPT = 25;
 
 type Result = Omit<Answer, 'commandId' | 'events' | 'failures'>;
 type Pending = Result & Pick<Answer, 'commandId'>;
 
-/** Undefined for a command that has been answered before. */
+/** A command that has been answered before is only a hint, as when its message comes again for a retry. */
 export async function carryOut(run: Run, job: Extract<Job, { cause: 'command' }>): Promise<Pending | undefined> {
   const { commandId } = job;
-  if (run.state.answers.some((answer) => answer.commandId === commandId)) return undefined;
+  if (run.state.answers.some((answer) => answer.commandId === commandId)) return catchUp(run, job, false);
   run.isAttended = true;
   return { commandId, ...(await perform(run, job)) };
 }
@@ -39,6 +39,7 @@ async function perform(run: Run, job: Extract<Job, { cause: 'command' }>): Promi
   const { command } = job;
   switch (command.kind) {
     case 'apply':
+      if (isRepairOwed(run)) state.checkAt = now;
       return catchUp(run, job, true);
     case 'request':
       return request(run, command);
@@ -87,6 +88,7 @@ async function request(run: Run, asked: Extract<Command, { kind: 'request' }>): 
 
 async function examine(run: Run, repair: boolean): Promise<Result> {
   const { state } = run;
+  const { checkAt } = state;
   await finishFlight(run);
   await step(run, 'check', async () => {
     const site = isChanging(state) ? undefined : await run.adoptedSite();
@@ -97,7 +99,7 @@ async function examine(run: Run, repair: boolean): Promise<Result> {
   });
   if (repair && state.drift) await step(run, 'change', change);
   // A check that was told to change nothing does not put off a repair that the definition asks for.
-  if (state.drift && run.definition?.onDrift === 'repair') state.checkAt &&= run.now;
+  if (isRepairOwed(run)) state.checkAt = checkAt;
   return { health: !run.isAdopted ? 'not-adopted' : isChanging(state) ? 'changing' : state.drift ? 'drift' : 'works' };
 }
 

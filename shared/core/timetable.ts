@@ -135,3 +135,8 @@ export function retireAt(standing: Standing): number {
   if (!state.grace || state.flight || !isAdopted || staleConsumers(standing).length > 0) return Infinity;
   return Math.max(state.grace.until, laneOpensAt(state, 'retire'), state.pausedUntil ?? 0);
 }
+
+/** Drift that is known, and that the definition wants repaired. */
+export function isRepairOwed({ state, definition }: Pick<Standing, 'state' | 'definition'>): boolean {
+  return state.drift !== undefined && definition?.onDrift === 'repair';
+}

@@ -174,6 +174,16 @@ describe('check, wait and pause', () => {
     expect((await app.run('wait orders/app')).stdout).toBe(`${repaired.json.at(-1).detail.versionId}\n`);
   });
 
+  it('apply repairs the drift that a check has found, though no check is due', async () => {
+    const app = await applied();
+    await server.db.setPassword((await app.current()).username, 'by-hand');
+    expect([(await app.run('check')).status, (await app.run('apply --dry-run')).stdout]).toEqual([
+      3,
+      saying('repair drift'),
+    ]);
+    expect([reasons(await app.run('--json apply')), await app.works()]).toEqual([['drift'], true]);
+  });
+
   it('a pause stops all but a reset, shows in status, outlasts a changed config, and ends by itself or by resume', async () => {
     const app = await applied(userWith({ schedule: 'rate(1 day)' }));
     expect((await app.run('pause orders --for 3d')).stdout).toContain('paused until');

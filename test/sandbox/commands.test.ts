@@ -112,6 +112,32 @@ describe('npm run sandbox', () => {
     await expect(post('advance/1h')).rejects.toThrow();
   });
 
+  it('plays RDS in front of the server that the master secret names', async () => {
+    const folder = temporaryFolder();
+    const { host, port } = server.postgres;
+    const orders = {
+      engine: 'postgres',
+      rds: { cluster: 'Orders' },
+      tls: 'disable',
+      admin: { secret: 'master' },
+      users: { web: { create: true } },
+    };
+    writeFileSync(join(folder, 'config.json'), JSON.stringify({ databases: { orders } }));
+    writeFileSync(join(folder, 'secrets.json'), JSON.stringify({ master: { ...server.admin, host, port } }));
+    const child = spawn(
+      process.execPath,
+      ['scripts/launch.js', 'sandbox', '--config', 'config.json', '--secrets', 'secrets.json'],
+      { env: { ...process.env, INIT_CWD: folder } },
+    );
+    onTestFinished(() => void child.kill());
+    const credentials = [];
+    for await (const line of createInterface({ input: child.stdout })) {
+      if (line.startsWith('{')) credentials.push(JSON.parse(line).detail.credential);
+      if (line === 'ready') break;
+    }
+    expect(credentials).toEqual(['orders/master', 'orders/web']);
+  });
+
   it('exits 1 with the cause when the deploy fails, and 2 on wrong usage', async () => {
     await expect(launch('sandbox', ...files({ username: 'absent' }))).rejects.toMatchObject({
       code: 1,
