@@ -65,13 +65,20 @@ function tidySchedule(text: string): string {
     .replace(/^cron\(.*/, (cron) => `cron${cron.slice(4).toUpperCase()}`);
 }
 
+/** Node takes a name in any letter case, and AWS may not. */
+function tidyTimeZone(text: string): string {
+  return (
+    ['UTC', ...Intl.supportedValuesOf('timeZone')].find((name) => name.toLowerCase() === text.toLowerCase()) ?? text
+  );
+}
+
 const timing = {
   schedule: z
     .string()
     .overwrite(tidySchedule)
     .optional()
     .describe(`rate(...), cron(...) or manual. Default: ${DEFAULT_SCHEDULE}.`),
-  timeZone: z.string().optional().describe('For cron. Default: UTC.'),
+  timeZone: z.string().overwrite(tidyTimeZone).optional().describe('For cron. Default: UTC.'),
   window: duration.optional().describe('For cron: rotate at any moment this long after the time.'),
 };
 

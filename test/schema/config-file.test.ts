@@ -43,6 +43,11 @@ describe('a config file', () => {
     ]);
   });
 
+  it('spells a cron and its time zone as AWS does', () => {
+    const { app } = read(user('{schedule: "CRON(0 3 ? * sun *)", timeZone: europe/berlin}')).databases.orders.users;
+    expect(app).toEqual({ schedule: 'cron(0 3 ? * SUN *)', timeZone: 'Europe/Berlin' });
+  });
+
   it('keeps text as it was typed', () => {
     const { app } = read(user('{username: 007, rotateWhenChanged: {release: 1.10, frozen: no}}')).databases.orders
       .users;

@@ -1,0 +1,34 @@
+/** The files beside this one were written by the release that introduced their format. They must always open: never regenerate them. */
+import { readFileSync } from 'node:fs';
+import { describe, expect, it } from 'vitest';
+import { parseDocument, printDocument } from '../../cli/local/document.js';
+import { entryOf } from '../../shared/aws/ledger-item.js';
+import { fingerprintOf, scheduleKey, triggerOf } from '../../shared/core/digest.js';
+import { requestKey } from '../../shared/core/requests.js';
+import { definitionSchema } from '../../shared/schema/definition.js';
+
+const read = (name) => readFileSync(new URL(name, import.meta.url), 'utf8');
+const ANSWERED = requestKey({ action: 'rotate', requestId: 'A' });
+
+describe('format 1', () => {
+  it('of a store document opens whole, and its digests mean what they meant', () => {
+    const text = read('document-1.json');
+    const document = parseDocument(text, 'orders/app', 'the fixture');
+    expect(JSON.parse(printDocument(document))).toMatchObject(JSON.parse(text));
+    expect(JSON.parse(document.versions[document.labels.current]).password).toBe('example-password-2');
+    expect(document.state.finished).toHaveProperty([ANSWERED]);
+    expect(document.state.trigger).toBe(triggerOf({ rotateWhenChanged: { release: '1' } }));
+  });
+
+  it('of a ledger item opens, still adopted, with its schedule and its grace period', () => {
+    const { definition, state } = entryOf(JSON.parse(read('ledger-item-1.json')));
+    expect(definitionSchema.parse(definition)).toEqual(definition);
+    expect(state).toMatchObject({
+      sequence: 2,
+      adopted: { fingerprint: fingerprintOf(definition) },
+      schedule: { key: scheduleKey(definition, state) },
+      grace: { successor: state.verified.versionId },
+      finished: { [ANSWERED]: expect.any(Number) },
+    });
+  });
+});
