@@ -10,7 +10,7 @@ import { DatabaseSource, Rotator } from '../infra/index.js';
 export function defineLambda(app: App): void {
   const stack = new Stack(app, 'Api');
   const vpc = new Vpc(stack, 'Vpc', { natGateways: 1 });
-  const engine = rds.DatabaseInstanceEngine.postgres({ version: rds.PostgresEngineVersion.VER_17 });
+  const engine = rds.DatabaseInstanceEngine.postgres({ version: rds.PostgresEngineVersion.VER_17_9 });
   const instance = new rds.DatabaseInstance(stack, 'Instance', {
     vpc,
     engine,
