@@ -1,4 +1,4 @@
-import { fingerprintOf, scheduleKey, triggerOf } from '../../shared/core/digest.js';
+import { isAdopted, scheduleKey, triggerOf } from '../../shared/core/digest.js';
 import type { Entry } from '../../shared/core/ports.js';
 import { holdOf, isPaused, isRepairOwed } from '../../shared/core/timetable.js';
 import { EXIT, UsageError } from '../backend.js';
@@ -38,11 +38,10 @@ function planOf({ definition, state }: Entry, now: number): string[] {
     flight && 'finish the change that was interrupted',
     owed.length > 0 && `send ${owed.length} owed event(s)`,
   ];
-  const isRedefined = adopted?.fingerprint !== fingerprintOf(definition);
   const first = definition.create
     ? 'create the user, or give it a new password if it exists'
     : 'give the user a new password (import keeps the one it has)';
-  const adoption = isRedefined && (verified ? 'prove the changed definition' : first);
+  const adoption = !isAdopted(definition, state) && (verified ? 'prove the changed definition' : first);
   const trigger = adopted && triggerOf(definition);
   const isScheduled =
     (isDue(schedule?.dueAt) || state.overdueSince !== undefined) && schedule?.key === scheduleKey(definition, state);

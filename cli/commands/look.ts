@@ -1,5 +1,5 @@
 /** `status`, `history` and `doctor`, which change nothing. */
-import { fingerprintOf } from '../../shared/core/digest.js';
+import { isAdopted } from '../../shared/core/digest.js';
 import type { Entry } from '../../shared/core/ports.js';
 import type { Finding, HistoryItem } from '../../shared/core/state.js';
 import { isChanging, isPaused } from '../../shared/core/timetable.js';
@@ -41,13 +41,12 @@ function statusOf(credential: string, { definition, state }: Entry, now: number)
   const failure = Object.values(state.failures).find(
     (each) => each && (FAILURES[each.code] !== 'patient' || each.reported),
   );
-  const isAdopted = definition !== undefined && state.adopted?.fingerprint === fingerprintOf(definition);
   const dueAt = state.overdueSince ?? state.schedule?.dueAt;
   const conditions = {
     drift: state.drift,
     failing: failure,
     changing: isChanging(state),
-    pending: !isAdopted,
+    pending: !isAdopted(definition, state),
     paused: isPaused(state, now),
     due: dueAt !== undefined && dueAt < now,
   };

@@ -42,3 +42,8 @@ export function serverIdOf({ server, account, coordinates, secret }: Target): st
 export function scheduleKey({ schedule }: Definition, { server }: State): string {
   return digest([schedule.expression, schedule.timeZone, server?.owned ?? false]);
 }
+
+/** Whether this very definition has been proved to work. */
+export function isAdopted(definition: Definition | undefined, { adopted }: State): boolean {
+  return definition !== undefined && adopted?.fingerprint === fingerprintOf(definition);
+}

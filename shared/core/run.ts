@@ -2,7 +2,7 @@ import type { Definition } from '../schema/definition.js';
 import { SECOND } from '../schema/duration.js';
 import { KeyturnError } from '../schema/errors.js';
 import type { KeyturnEvent } from '../schema/events.js';
-import { fingerprintOf, serverIdOf } from './digest.js';
+import { isAdopted, serverIdOf } from './digest.js';
 import type { Entry, Lease, Ports, Target } from './ports.js';
 import type { Answer, State } from './state.js';
 import { lookupOf } from './timetable.js';
@@ -52,7 +52,7 @@ export class Run {
 
   /** Whether the present definition has been proved to work. */
   get isAdopted(): boolean {
-    return this.definition !== undefined && this.state.adopted?.fingerprint === fingerprintOf(this.definition);
+    return isAdopted(this.definition, this.state);
   }
 
   async site(definition: Definition, secret: string): Promise<Site> {

@@ -4,11 +4,10 @@ import { Duration, Stack } from 'aws-cdk-lib';
 import { Annotations, Match } from 'aws-cdk-lib/assertions';
 import { Vpc } from 'aws-cdk-lib/aws-ec2';
 import * as ecs from 'aws-cdk-lib/aws-ecs';
-import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { describe, expect, it } from 'vitest';
-import { ConsumerRefresh, DatabaseSource, Rotator, Strategy, Tls } from '../../infra/index.js';
+import { ConsumerRefresh, Rotator, Strategy } from '../../infra/index.js';
 import { HOUR, MINUTE } from '../../shared/schema/duration.js';
-import { Deployment, unique, usePostgres } from '../support/deployment.js';
+import { Deployment, sourceIn, unique, usePostgres } from '../support/deployment.js';
 import { newApp } from '../support/templates.js';
 
 const server = usePostgres();
@@ -18,15 +17,7 @@ function define(
   { username, strategy = Strategy.overlap({ retireAfter: Duration.minutes(1) }), oneStack, refresh = true },
 ) {
   const data = new Stack(app, 'Data');
-  const { host, port, ca } = server.postgres;
-  const adminSecret = Secret.fromSecretNameV2(data, 'Admin', 'admin');
-  const source = DatabaseSource.fromEndpoint({
-    engine: 'postgres',
-    host,
-    port,
-    tls: Tls.verifyFull({ ca }),
-    adminSecret,
-  });
+  const source = sourceIn(data, server);
   const credential = new Rotator(data, 'Rotator')
     .addDatabase('orders', { source })
     .addUser('app', { username, create: true, strategy });

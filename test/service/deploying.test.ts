@@ -3,27 +3,15 @@ import { SqsQueue } from 'aws-cdk-lib/aws-events-targets';
 import { Rule, EventBus } from 'aws-cdk-lib/aws-events';
 import { Role, AccountRootPrincipal } from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
-import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Queue } from 'aws-cdk-lib/aws-sqs';
 import { describe, expect, it } from 'vitest';
-import { Credential, Database, DatabaseSource, EventPatterns, Rotator, Tls } from '../../infra/index.js';
+import { Credential, Database, EventPatterns, Rotator } from '../../infra/index.js';
 import { ServiceError } from '../../sandbox/aws/service.js';
 import { DAY } from '../../shared/schema/duration.js';
-import { addUser, Deployment, unique, usePostgres } from '../support/deployment.js';
+import { addUser, Deployment, sourceIn, unique, usePostgres } from '../support/deployment.js';
 
 const server = usePostgres();
 const KEY = 'arn:aws:kms:us-east-1:123456789012:key/11111111-2222-3333-4444-555555555555';
-
-function sourceIn(stack, admin = 'admin') {
-  const { host, port, ca } = server.postgres;
-  return DatabaseSource.fromEndpoint({
-    engine: 'postgres',
-    host,
-    port,
-    tls: Tls.verifyFull({ ca }),
-    adminSecret: Secret.fromSecretNameV2(stack, 'Admin', admin),
-  });
-}
 
 describe('a deploy', () => {
   it('case 23: adopts a secret that logs in, and rotates nothing on a new schedule, a redeploy or a restart', async () => {
@@ -93,7 +81,7 @@ describe('a deploy', () => {
     const deploy = (id) =>
       service.sandbox.deploy((app) => {
         const stack = new Stack(app, 'App');
-        const database = new Rotator(stack, 'Rotator').addDatabase('orders', { source: sourceIn(stack) });
+        const database = new Rotator(stack, 'Rotator').addDatabase('orders', { source: sourceIn(stack, server) });
         new Credential(stack, id, { database, key: 'app', username, create: true });
       });
     await deploy('Before');
@@ -168,7 +156,7 @@ describe('users in another stack than the rotator', () => {
           const rotator = new Rotator(platform, 'Rotator', { encryptionKey: new Key(platform, 'Key') });
           for (const name of ['orders', 'billing']) {
             const stack = new Stack(app, name);
-            const database = new Database(stack, name, { rotator, source: sourceIn(stack) });
+            const database = new Database(stack, name, { rotator, source: sourceIn(stack, server) });
             const credential = database.addUser('app', { username: unique(name), create: true });
             const consumer = new Stack(app, `${name}-consumer`);
             credential.grantRead(new Role(consumer, 'Reader', { assumedBy: new AccountRootPrincipal() }));

@@ -1,10 +1,9 @@
 import { Stack } from 'aws-cdk-lib';
-import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { describe, expect, it } from 'vitest';
-import { DatabaseSource, Rotator, Tls } from '../../infra/index.js';
+import { Rotator } from '../../infra/index.js';
 import { HOUR, MINUTE } from '../../shared/schema/duration.js';
-import { addUser, Deployment, unique, usePostgres } from '../support/deployment.js';
+import { addUser, Deployment, sourceIn, unique, usePostgres } from '../support/deployment.js';
 
 const server = usePostgres();
 const types = ({ events }) => events.map((event) => event['detail-type']);
@@ -91,15 +90,7 @@ describe('rotateWhenChanged', () => {
     const deploy = (rotateWhenChanged) =>
       service.sandbox.deploy((app) => {
         const stack = new Stack(app, 'App');
-        const { host, port, ca } = server.postgres;
-        const adminSecret = Secret.fromSecretNameV2(stack, 'Admin', 'admin');
-        const source = DatabaseSource.fromEndpoint({
-          engine: 'postgres',
-          host,
-          port,
-          tls: Tls.verifyFull({ ca }),
-          adminSecret,
-        });
+        const source = sourceIn(stack, server);
         const user = new Rotator(stack, 'Rotator')
           .addDatabase('orders', { source })
           .addUser('app', { username, create: true, rotateWhenChanged });

@@ -3,10 +3,12 @@ import { readFileSync } from 'node:fs';
 import { EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
 import Ajv from 'ajv';
 import addFormats from 'ajv-formats';
+import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import mysql2 from 'mysql2';
 import pg from 'pg';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { ConfigStack } from '../../infra/config-stack.js';
+import { DatabaseSource, Tls } from '../../infra/index.js';
 import { Postgres } from '../../sandbox/programs/postgres.js';
 import { Sandbox } from '../../sandbox/sandbox.js';
 import { configSchema } from '../../shared/schema/config.js';
@@ -35,6 +37,12 @@ export async function addUser({ db, engine, admin }, username = unique('user'), 
   await db.query(`CREATE ${create} ${attributes}`, admin);
   await db.setPassword(username, password);
   return { username, password };
+}
+
+/** The test's server as a construct's source, with the admin secret that a `Deployment` holds. */
+export function sourceIn(stack, { db: { host, port, ca }, engine }) {
+  const adminSecret = Secret.fromSecretNameV2(stack, 'Admin', 'admin');
+  return DatabaseSource.fromEndpoint({ engine, host, port, tls: Tls.verifyFull({ ca }), adminSecret });
 }
 
 /**
