@@ -11,6 +11,7 @@ import { check, wait } from './commands/check.js';
 import { addCheckTarget } from './commands/check-target.js';
 import { discover } from './commands/discover.js';
 import { doctor } from './commands/doctor.js';
+import { duration } from './commands/duration-option.js';
 import { withFileFlags, withShapeFlags } from './commands/file-options.js';
 import { history } from './commands/history.js';
 import { addKubernetesRole } from './commands/kubernetes-role.js';
@@ -66,11 +67,6 @@ function command<Parts extends unknown[]>(
       async (...parts: Parts) =>
         void (process.exitCode = await act(await Context.open(program.opts<GlobalOptions>()), ...parts)),
     );
-}
-
-function duration(text: string): number {
-  if (parseDuration(text) > 0) return parseDuration(text);
-  throw new InvalidArgumentError('Give a duration such as 90s, 15m, 6h or 2d.');
 }
 
 function reasonOption(): Option {

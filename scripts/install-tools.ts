@@ -1,4 +1,4 @@
-/** Installs the programs that `npm run test:full` needs. With `--bench` it adds Vault, which only the benchmark uses. */
+/** Installs the programs that `npm run test:full` and the benchmark need. */
 import {
   CONDA_TOOLS,
   installJdbc,
@@ -10,7 +10,6 @@ import {
 } from '../sandbox/programs/programs.js';
 
 for (const tool of Object.keys(CONDA_TOOLS) as Tool[]) {
-  if (tool === 'vault' && !process.argv.includes('--bench')) continue;
   if (installTool(tool)) continue;
   console.error(`Could not install ${tool}. It comes from conda-forge, and needs micromamba on the PATH.`);
   process.exitCode = 1;

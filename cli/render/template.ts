@@ -1,6 +1,6 @@
 /** The user's own format: any text, with placeholders such as `{{password}}` or `{{password | json}}`. */
 import { closest } from 'fastest-levenshtein';
-import { readAtMost } from '../../shared/schema/config-file.js';
+import { readAtMost } from '../../shared/schema/read-at-most.js';
 import { messageOf } from '../../shared/schema/errors.js';
 import { printableJson, quote } from '../../shared/schema/outside-text.js';
 import { decodeText, lineAt } from '../../shared/schema/text.js';

@@ -28,7 +28,10 @@ export const CONDA_TOOLS = {
   mongodb: ['mongodb=8.0'],
   kubernetes: ['kubernetes-server=1.34', 'etcd'],
   opentofu: ['opentofu'],
+  'terraform-providers': ['terraform-provider-external', 'terraform-provider-aws'],
+  pulumi: ['pulumi-core'],
   vault: ['vault'],
+  'store-recipes': ['age', 'go-sops', 'kubernetes-client=1.34'],
   'node-24': ['nodejs=24'],
   python: [
     'python=3.12',

@@ -1,13 +1,13 @@
 /** Reads a config file. If the file is wrong, the error names the line. */
-import { closeSync, openSync, readSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { dirname } from 'node:path';
 import { isScalar, LineCounter, parseDocument, visit, type Document, type Node } from 'yaml';
+import { loadCertificates } from './config-certificates.js';
 import { invisibleReportOf, plainTypeMessage, problemsOf, reportOf, type Problem } from './config-problems.js';
-import { configSchema, type Config, type DatabaseConfig } from './config.js';
+import { configSchema, type Config } from './config.js';
 import { messageOf } from './errors.js';
-import { certificates, MAX_CA_BYTES, TOO_MANY_CERTIFICATES } from './fields.js';
 import { withoutInvisible } from './invisible.js';
 import { quote } from './outside-text.js';
+import { readAtMost } from './read-at-most.js';
 import { decodeText, MOST_DEPTH, tooDeepAt } from './text.js';
 
 export class ConfigError extends Error {
@@ -132,47 +132,4 @@ function readText(path: string, file: string): string {
   const decoded = decodeText(bytes);
   if ('problem' in decoded) throw new ConfigError(`${file}, ${decoded.problem}`);
   return decoded.text;
-}
-
-/**
- * Reads a file, or returns undefined if it has more than `limit` bytes. It counts the bytes as it reads them, because a
- * pipe or a device has no size to ask for.
- */
-export function readAtMost(path: string, limit: number): Buffer | undefined {
-  const buffer = Buffer.alloc(limit + 1);
-  const descriptor = openSync(path, 'r');
-  try {
-    let size = 0;
-    while (size <= limit) {
-      const count = readSync(descriptor, buffer, size, buffer.length - size, null);
-      if (count === 0) return buffer.subarray(0, size);
-      size += count;
-    }
-    return undefined;
-  } finally {
-    closeSync(descriptor);
-  }
-}
-
-/** Replaces each `tls.ca` path in the config with the text of that file. Returns the problems with those files. */
-function loadCertificates(config: Config, folder: string): Problem[] {
-  const servers = (['databases', 'secrets', 'proxmox', 'kubernetes'] as const).flatMap((section) =>
-    Object.entries<Pick<DatabaseConfig, 'tls'>>(config[section] ?? {}).map(([key, { tls }]) => ({
-      tls,
-      path: [section, key, 'tls', 'ca'],
-    })),
-  );
-  return servers.flatMap(({ tls, path }) => {
-    if (typeof tls !== 'object' || tls.ca === undefined) return [];
-    try {
-      const bytes = readAtMost(resolve(folder, tls.ca), MAX_CA_BYTES);
-      if (!bytes) return [{ path, message: `${tls.ca} ${TOO_MANY_CERTIFICATES}` }];
-      const checked = certificates.safeParse(bytes.toString());
-      if (!checked.success) return [{ path, message: `${tls.ca} ${checked.error.issues[0]?.message}` }];
-      tls.ca = checked.data;
-      return [];
-    } catch (error) {
-      return [{ path, message: `cannot be read (${messageOf(error)}); paths start at the config file's folder` }];
-    }
-  });
 }

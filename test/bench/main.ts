@@ -32,7 +32,7 @@ async function main(defer) {
   console.log(
     `${availableParallelism()} cores (${cpus()[0].model}), ${Math.round(totalmem() / 2 ** 30)} GiB. ` +
       `Node ${execFileSync(NODE, ['--version'], { encoding: 'utf8' }).trim()}, PostgreSQL ${version.split(' ')[0]}, ` +
-      (vault ? `Vault ${vault.version}.` : 'no Vault: "npm run tools -- --bench" installs it.'),
+      (vault ? `Vault ${vault.version}.` : 'no Vault: "npm run tools" installs it.'),
   );
   for (const name of names) await PARTS[name](server, vault, values);
 }
