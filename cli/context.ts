@@ -2,11 +2,11 @@ import { closest } from 'fastest-levenshtein';
 import type { Answer, Report } from '../shared/core/index.js';
 import { readConfig } from '../shared/schema/config-file.js';
 import { configWarnings } from '../shared/schema/config-warnings.js';
-import { FAILURES, KeyturnError, messageOf, type FailureCode } from '../shared/schema/errors.js';
+import { FAILURES, type FailureCode } from '../shared/schema/errors.js';
 import type { Command } from '../shared/schema/job.js';
 import type { Attribution } from '../shared/schema/requester.js';
 import type { Backend } from './backend.js';
-import { EXIT, UsageError, worstOf } from './exit.js';
+import { EXIT, statusFor, UsageError, worstOf } from './exit.js';
 import { conditionsOf, type Condition } from './health.js';
 import { localBackend } from './local/local-backend.js';
 import { Output } from './output.js';
@@ -59,8 +59,8 @@ export class Context {
       if (this.isInterrupted) return EXIT.interrupted;
       statuses.push(
         await work(id).catch((error: unknown) => {
-          this.output.error(`${id}: ${messageOf(error)}${error instanceof KeyturnError ? ` (${error.code})` : ''}`);
-          return error instanceof UsageError ? EXIT.usage : EXIT.failed;
+          this.output.failure(error, id);
+          return statusFor(error);
         }),
       );
     }
@@ -157,7 +157,7 @@ export class Context {
     for (const { message, code, retryAt, lane } of real) {
       const next =
         this.backend.kind === 'local' ? ' The next "keyturn apply" goes on from here.' : ' The service keeps trying.';
-      this.output.error(`${id}: ${message}${retryAt !== undefined && lane === 'change' ? next : ''} (${code})`);
+      this.output.error(`${message}${retryAt !== undefined && lane === 'change' ? next : ''}`, { code, subject: id });
     }
     return real.length > 0 ? EXIT.failed : EXIT.done;
   }

@@ -1,11 +1,9 @@
 #!/usr/bin/env node
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
-import { ConfigError } from '../shared/schema/config-file.js';
 import { parseDuration } from '../shared/schema/duration.js';
-import { messageOf } from '../shared/schema/errors.js';
 import { LONGEST_REASON } from '../shared/schema/requester.js';
-import { EXIT, UsageError } from './exit.js';
+import { EXIT, statusFor } from './exit.js';
 import { apply } from './commands/apply.js';
 import { check, wait } from './commands/check.js';
 import { addCheckTarget } from './commands/check-target.js';
@@ -21,7 +19,9 @@ import { reset } from './commands/reset.js';
 import { rotate } from './commands/rotate.js';
 import { sessions } from './commands/sessions.js';
 import { run } from './commands/run.js';
+import { addState } from './commands/state.js';
 import { status } from './commands/status.js';
+import { addUnlock } from './commands/unlock.js';
 import { get, importKey, importValue } from './commands/value.js';
 import { watch } from './commands/watch.js';
 import { Context, type GlobalOptions } from './context.js';
@@ -34,13 +34,21 @@ if (!process.env.AWS_REGION && process.env.AWS_DEFAULT_REGION) process.env.AWS_R
 // Ignore write errors. A closed pipe, as in `keyturn ... | head`, must not stop a rotation halfway.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
 
+// The words are searched here, since an error may come before the parser has reached the option.
+const words = process.argv.slice(2);
+const output = new Output(words.slice(0, words.includes('--') ? words.indexOf('--') : undefined).includes('--json'));
+
 const program = new Command('keyturn')
   .description('Rotates database credentials, in a local store or through a deployed stack.')
   .version(manifest.version)
   .addOption(new Option('--config <file>', 'the config (default: keyturn.yaml)').conflicts('stack'))
   .option('--stack <name>', 'a deployed stack, in place of a config')
-  .option('--json', 'print JSON: events, one a line, for the commands that act')
+  .option('--json', 'print JSON, one value a line: results or events on stdout, errors on stderr')
   .configureHelp({ showGlobalOptions: true })
+  .configureOutput({
+    outputError: (text, write) =>
+      output.isJson ? output.error(text.replace(/^error: /, '').trim(), { code: 'usage' }) : write(text),
+  })
   .exitOverride()
   .addHelpText(
     'after',
@@ -167,14 +175,17 @@ command('report', 'one row for each credential, for an auditor', 'report --max-a
 command('discover [databases...]', 'list the logins that nothing here manages', 'discover orders', discover);
 command('history <id>', 'show what changed, when and why', 'history orders/app', history);
 command('doctor [names...]', 'check all that a rotation needs, and change nothing', 'doctor', doctor);
+addUnlock(program);
+addState(program);
 addCheckTarget(program);
 addKubernetesRole(program);
 
 try {
   await program.parseAsync();
 } catch (error) {
-  if (!(error instanceof CommanderError)) new Output(false).error(messageOf(error));
-  const isUsage = error instanceof UsageError || error instanceof ConfigError || error instanceof CommanderError;
-  process.exitCode =
-    error instanceof CommanderError && error.exitCode === 0 ? EXIT.done : isUsage ? EXIT.usage : EXIT.failed;
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.usage;
+  else {
+    output.failure(error);
+    process.exitCode = statusFor(error);
+  }
 }

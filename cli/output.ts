@@ -1,10 +1,12 @@
-/** Results go to stdout; progress and errors go to stderr. */
+/** Results go to stdout; progress and errors go to stderr. With --json, each line of either is a JSON value. */
 import { styleText } from 'node:util';
 import { DAY, HOUR, MINUTE, SECOND } from '../shared/schema/duration.js';
+import { FAILURES, messageOf } from '../shared/schema/errors.js';
 import type { KeyturnEvent } from '../shared/schema/events.js';
-import { DETAIL_TYPE } from '../shared/schema/names.js';
+import { CREDENTIAL_ID_PATTERN, DETAIL_TYPE } from '../shared/schema/names.js';
 import { printable, printableJson } from '../shared/schema/outside-text.js';
 import { UNKNOWN_VERSION } from '../shared/core/index.js';
+import { codeOf, type ErrorCode } from './exit.js';
 
 type Colour = 'green' | 'yellow' | 'red';
 export type Cell = string | { text: string; colour: Colour };
@@ -27,17 +29,30 @@ export class Output {
     console.log(printableJson(JSON.stringify(data)));
   }
 
-  /** Prints a remark on what a command did. With --json it goes to stderr, so that stdout holds only JSON. */
+  /** Prints a remark on what a command did. With --json it goes to stderr, so that stdout holds only results. */
   say(text: string): void {
-    (this.isJson ? console.error : console.log)(printable(text));
+    if (this.isJson) this.warn(text);
+    else console.log(printable(text));
   }
 
+  /** Prints a note on stderr. With --json, one that starts with "warning: " is marked as a warning. */
   warn(text: string): void {
-    console.error(printable(text));
+    const message = text.replace(/^warning: /, '');
+    if (this.isJson) jsonOnStderr({ [message === text ? 'note' : 'warning']: { message } });
+    else console.error(printable(text));
   }
 
-  error(text: string): void {
+  /** `subject` is the credential, membership or document that the error is about. */
+  error(message: string, { code, subject }: { code: ErrorCode; subject?: string | undefined }): void {
+    const credential = subject !== undefined && CREDENTIAL_ID_PATTERN.test(subject) ? subject : undefined;
+    if (this.isJson) return jsonOnStderr({ error: { code, message, subject, credential } });
+    const text = `${subject === undefined ? '' : `${subject}: `}${message}${code in FAILURES ? ` (${code})` : ''}`;
     console.error(`${paint('red', 'error:', process.stderr)} ${printable(text)}`);
+  }
+
+  /** Prints what was thrown. */
+  failure(error: unknown, subject?: string): void {
+    this.error(messageOf(error), { code: codeOf(error), subject });
   }
 
   event(event: KeyturnEvent): void {
@@ -90,6 +105,10 @@ export class Output {
     let timer = setTimeout(tell, PROGRESS_AFTER);
     return work.finally(() => clearTimeout(timer));
   }
+}
+
+function jsonOnStderr(data: unknown): void {
+  console.error(printableJson(JSON.stringify(data)));
 }
 
 const COLOURS: Record<string, Colour> = {

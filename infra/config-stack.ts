@@ -1,9 +1,10 @@
-import { CfnOutput, Duration, Stack, type StackProps } from 'aws-cdk-lib';
+import { Annotations, CfnOutput, Duration, Stack, type StackProps } from 'aws-cdk-lib';
 import { EventBus } from 'aws-cdk-lib/aws-events';
 import { ManagedPolicy } from 'aws-cdk-lib/aws-iam';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import type { Construct } from 'constructs';
 import { databaseOf } from '../shared/schema/config-declarations.js';
+import type { ReadConfig } from '../shared/schema/config-file.js';
 import { keysOf } from '../shared/schema/config-memberships.js';
 import type { AttachedSecretConfig } from '../shared/schema/config-secrets.js';
 import type { Config, DatabaseConfig, UserConfig } from '../shared/schema/config.js';
@@ -33,7 +34,7 @@ export class ConfigStack extends Stack {
   private readonly imports = new ConfigImports(this, 'Imports');
   private readonly clusters: ConfigClusters;
 
-  constructor(scope: Construct, config: Config, props?: StackProps) {
+  constructor(scope: Construct, config: ReadConfig, props?: StackProps) {
     const { aws = {}, databases, secrets = {}, store } = config;
     super(scope, aws.stackName ?? 'Keyturn', { description: 'Keyturn rotates database credentials', ...props });
     if (store)
@@ -41,6 +42,8 @@ export class ConfigStack extends Stack {
         this,
         'a config with store: is run by "keyturn apply", not deployed. Remove store to describe a stack.',
       );
+    for (const warning of config.reading?.warnings ?? [])
+      Annotations.of(this).addWarningV2('keyturn:variables', warning);
     const counts = Object.values(databases).map(({ users = {}, rds }) => Object.keys(users).length + (rds ? 1 : 0));
     const users = counts.reduce((sum, count) => sum + count, Object.keys(secrets).length);
     if (users > MAX_USERS) {

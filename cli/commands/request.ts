@@ -2,7 +2,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { requestKey, wasAnswered, type Answer } from '../../shared/core/index.js';
 import { SECOND } from '../../shared/schema/duration.js';
-import { FAILURES } from '../../shared/schema/errors.js';
+import { FAILURES, KeyturnError } from '../../shared/schema/errors.js';
 import type { Command } from '../../shared/schema/job.js';
 import { DETAIL_TYPE } from '../../shared/schema/names.js';
 import type { Context } from '../context.js';
@@ -28,14 +28,16 @@ export async function ask(context: Context, id: string, request: Request, { wait
   if (refusal?.by === 'repeat') output.say(`${id}: the request ${request.requestId} has been carried out before`);
   if (refusal?.by === 'pause')
     output.error(
-      `${id}: paused until ${time(refusal.until)}. Run "keyturn resume ${id}" first; only a reset runs during a pause.`,
+      `paused until ${time(refusal.until)}. Run "keyturn resume ${id}" first; only a reset runs during a pause.`,
+      { code: 'paused', subject: id },
     );
   if (refusal?.by === 'grace') {
     const until =
       refusal.until > Date.now() ? `until ${time(refusal.until)}` : 'until it has been retired (see "keyturn status")';
-    output.error(
-      `${id}: the old credential is in its grace period ${until}. Wait, or add --end-grace to cut that short.`,
-    );
+    output.error(`the old credential is in its grace period ${until}. Wait, or add --end-grace to cut that short.`, {
+      code: 'in-grace-period',
+      subject: id,
+    });
   }
   const mayPass =
     context.backend.kind === 'deployed' &&
@@ -85,7 +87,7 @@ async function follow(context: Context, id: string, request: Request, answer: An
       failure = failures.change ? { ...failures.change, lane: 'change' } : failure;
       const isTooLong = failure !== undefined && FAILURES[failure.code] === 'quiet' && failure.attempts > 6;
       if (isNewlyReported || isTooLong || !requests.waiting.some((each) => each.key === key))
-        throw new Error(`${failure?.message} (${failure?.code})`);
+        throw new KeyturnError(failure?.code ?? 'internal', failure?.message ?? 'The service has dropped the request.');
     }
   };
   return context.output.progress(() => `${id}: ${failure?.message}`, wait());

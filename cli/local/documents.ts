@@ -10,8 +10,10 @@ export interface Documents {
   exclusively<Result>(key: string, work: (writer: Writer) => Promise<Result>): Promise<Result>;
   /** The folder for this machine's lock files for the document. */
   locksFolder(key: string): string;
-  /** Throws if a write is sure to fail. Changes nothing. */
-  checkWritable(): void;
+  /** Tries a write, and throws if it fails. It touches no document but `WRITE_TEST_KEY`. */
+  proveWritable(): Promise<void>;
+  /** Frees the lock that a dead run on another machine has left. Throws if the document is still locked. */
+  unlock(key: string, lockId: string): Promise<void>;
 }
 
 export interface Writer {
@@ -23,6 +25,9 @@ export interface Writer {
   validate(value: string): Promise<void>;
 }
 
+/** Every credential's key has a dot, so this one cannot collide with any. */
+export const WRITE_TEST_KEY = 'write-test';
+
 /** A credential's id as a file name. */
 export function keyOf(id: string): string {
   return id.replace('/', '.');
@@ -32,5 +37,12 @@ export function overwritten(key: string): KeyturnError {
   return new KeyturnError(
     'lease-lost',
     `Something else has written ${key} meanwhile, and was not overwritten. Run "keyturn apply". A store that is shared needs lock and unlock.`,
+  );
+}
+
+export function heldHere(locksFolder: string): KeyturnError {
+  return new KeyturnError(
+    'store-failed',
+    `A keyturn process that is still running has the lock, so it was not freed. Its id is in ${locksFolder}.`,
   );
 }

@@ -1,19 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import {
-  accessSync,
-  appendFileSync,
-  chmodSync,
-  constants,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-} from 'node:fs';
+import { appendFileSync, chmodSync, existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { open, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
-import type { Documents, Writer } from './documents.js';
-import { lockOnMachine, type MachineLock } from './machine-lock.js';
+import { heldHere, WRITE_TEST_KEY, type Documents, type Writer } from './documents.js';
+import { lockOnMachine, tryLockOnMachine, type MachineLock } from './machine-lock.js';
 
 /** Keeps each document as a JSON file that only its owner may read. */
 export function fileDocuments(folder: string): Documents {
@@ -53,11 +44,7 @@ export function fileDocuments(folder: string): Documents {
     const confirm = () => (lock.isHeld() ? Promise.resolve() : Promise.reject(takenOver(key)));
     async function put(text: string): Promise<void> {
       try {
-        const file = await open(draft, 'wx', 0o600);
-        await file
-          .writeFile(text)
-          .then(() => file.sync())
-          .finally(() => file.close());
+        await writeSynced(draft, text);
         await confirm();
         await rename(draft, fileOf(key));
         const directory = await open(folder, 'r');
@@ -89,16 +76,30 @@ export function fileDocuments(folder: string): Documents {
         .finally(() => lock.release());
     },
     locksFolder: prepare,
-    checkWritable() {
+    async proveWritable() {
+      // A folder that does not exist yet is not made, so the test goes where the folder would be.
       let nearest = folder;
       while (!existsSync(nearest)) nearest = dirname(nearest);
-      try {
-        accessSync(nearest, constants.W_OK);
-      } catch (error) {
-        throw failure('write to', error);
-      }
+      const file = join(nearest, `.${WRITE_TEST_KEY}+${randomUUID()}`);
+      await writeSynced(file, WRITE_TEST_KEY)
+        .catch((error: unknown) => Promise.reject(failure('write to', error)))
+        .finally(() => rm(file, { force: true }).catch(() => undefined));
+    },
+    // A dead holder's lock counts for nothing here, so taking the lock is all that there is to do.
+    async unlock(key) {
+      const lock = tryLockOnMachine(prepare(key), key);
+      if (!lock) throw heldHere(prepare(key));
+      await removeDrafts(key).finally(() => lock.release());
     },
   };
+}
+
+async function writeSynced(path: string, text: string): Promise<void> {
+  const file = await open(path, 'wx', 0o600);
+  await file
+    .writeFile(text)
+    .then(() => file.sync())
+    .finally(() => file.close());
 }
 
 function takenOver(key: string): KeyturnError {

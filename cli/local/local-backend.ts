@@ -42,6 +42,8 @@ export function localBackend(config: Config, storeConfig: StoreConfig, file: str
   const { documents, files } = store;
   const removed = new RemovedUsers(store);
 
+  /** `doctor` tries one write for all the credentials. */
+  let writable: Promise<void> | undefined;
   let isMidChange = false;
   function uninterrupted<Result>(work: Promise<Result>): Promise<Result> {
     isMidChange = true;
@@ -112,7 +114,7 @@ export function localBackend(config: Config, storeConfig: StoreConfig, file: str
     read: async (id, version = 'current') => (await store.open(id)).version(version),
     async diagnose(id) {
       try {
-        documents.checkWritable();
+        await (writable ??= documents.proveWritable());
         const opened = await store.open(id);
         // If refused logins can lock the account, run `doctor` as a job that saves its state, so that a refusal counts.
         if (opened.state.lockout) return (await submit(id, { kind: 'doctor' })).findings ?? [];

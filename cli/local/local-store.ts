@@ -5,8 +5,8 @@ import type { Publisher } from '../../shared/job/ports.js';
 import { loginIn, parseFields } from '../../shared/secret-format/value.js';
 import { systemClock, systemRandom } from '../../shared/job/system.js';
 import { declaredUsers } from '../../shared/schema/config-declarations.js';
+import type { ReadConfig } from '../../shared/schema/config-file.js';
 import type { StoreConfig } from '../../shared/schema/config-store.js';
-import type { Config } from '../../shared/schema/config.js';
 import { defineUser } from '../../shared/schema/define.js';
 import type { Definition } from '../../shared/schema/definition.js';
 import { KeyturnError } from '../../shared/schema/errors.js';
@@ -34,7 +34,7 @@ export class LocalStore {
   readonly services: Required<Services>;
 
   constructor(
-    readonly config: Config,
+    readonly config: ReadConfig,
     store: StoreConfig,
     file: string,
     private readonly publisher: Publisher,
@@ -42,9 +42,8 @@ export class LocalStore {
   ) {
     const folder = dirname(resolve(file));
     this.definitions = definitionsOf(config, file);
-    this.documents =
-      store.type === 'file' ? fileDocuments(resolve(folder, store.path ?? '.keyturn')) : execDocuments(store, folder);
-    this.owner = configNameOf(store, resolve(file));
+    this.documents = documentsOf(store, folder);
+    this.owner = configNameOf(store, resolve(file), config.reading?.environment);
     this.consumers = localConsumers(config, folder, this.documents, files);
     this.services = localServices(folder, environmentWithout(privateVariablesOf(config)));
   }
@@ -112,4 +111,11 @@ export class LocalStore {
       },
     };
   }
+}
+
+/** `folder` is the config's. */
+export function documentsOf(store: StoreConfig, folder: string): Documents {
+  return store.type === 'file'
+    ? fileDocuments(resolve(folder, store.path ?? '.keyturn'))
+    : execDocuments(store, folder);
 }

@@ -60,11 +60,7 @@ export async function lockOnMachine(folder: string, key: string): Promise<Machin
 export function tryLockOnMachine(folder: string, key: string): MachineLock | undefined {
   const fileOf = (pid: number) => join(folder, [key, MACHINE, pid, startOf(pid) ?? ''].join('+'));
   const own = fileOf(process.pid);
-  const others = () =>
-    readdirSync(folder)
-      .filter((name) => name.startsWith(`${key}+`))
-      .map((name) => join(folder, name))
-      .filter((file) => file !== own);
+  const others = () => filesOf(folder, key).filter((file) => file !== own);
   if (others().some(isAlive)) return undefined;
   writeFileSync(own, '', { mode: 0o600 });
   // This list is checked only once. A holder that was presumed dead and wakes up after the check still loses the lock.
@@ -93,6 +89,17 @@ export function tryLockOnMachine(folder: string, key: string): MachineLock | und
       for (const file of files) if (!statSync(file, { throwIfNoEntry: false })?.size) rmSync(file, { force: true });
     },
   };
+}
+
+/** Takes the lock away from its holder, alive or not. That holder's `isHeld` is false from then on. */
+export function breakLockOnMachine(folder: string, key: string): void {
+  for (const file of filesOf(folder, key)) rmSync(file, { force: true });
+}
+
+function filesOf(folder: string, key: string): string[] {
+  return readdirSync(folder)
+    .filter((name) => name.startsWith(`${key}+`))
+    .map((name) => join(folder, name));
 }
 
 function isAlive(file: string): boolean {

@@ -11,9 +11,13 @@ import type { Document } from './document.js';
 
 /**
  * A name for the config file: `store.owner`, or else a relative path, so that it is usually the same in every checkout.
+ *
+ * One file may serve several environments through `${env:NAME}`. Each gets a name of its own. Otherwise a run for
+ * staging would look like a move of production's credential, and would overwrite its password.
  */
-export function configNameOf({ type, path = '.keyturn', owner }: StoreConfig, file: string): string {
-  return owner ?? relative(type === 'file' ? resolve(dirname(file), path) : resolve(file, '../..'), file);
+export function configNameOf({ type, path = '.keyturn', owner }: StoreConfig, file: string, environment = ''): string {
+  const place = relative(type === 'file' ? resolve(dirname(file), path) : resolve(file, '../..'), file);
+  return owner ?? (environment ? `${place} with ${environment}` : place);
 }
 
 export function serverOf(database: Definition['database']): string {

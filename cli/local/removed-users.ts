@@ -16,7 +16,7 @@ import { parseVersioned } from './versioned.js';
 
 const FORMAT = 1;
 /** The document's key. Every credential's key has a dot, so this one cannot collide with any. */
-const KEY = 'grace-periods';
+export const GRACE_PERIODS_KEY = 'grace-periods';
 
 /** Maps each credential's id to the config file that declared it. */
 const listSchema = z.looseObject({ format: z.literal(FORMAT), credentials: z.record(z.string(), z.string()) });
@@ -88,15 +88,15 @@ export class RemovedUsers {
 
   private async read(): Promise<z.output<typeof listSchema>> {
     const { documents } = this.store;
-    const text = await documents.get(KEY);
+    const text = await documents.get(GRACE_PERIODS_KEY);
     if (text === undefined) return { format: FORMAT, credentials: {} };
     const remedy = 'Restore it; or move it away, and Keyturn forgets the old passwords of users that were removed.';
-    return parseVersioned(text, listSchema, { format: FORMAT, place: documents.describe(KEY), remedy });
+    return parseVersioned(text, listSchema, { format: FORMAT, place: documents.describe(GRACE_PERIODS_KEY), remedy });
   }
 
   /** Records the credential's owner in the list. With no owner, takes the credential off the list. */
   private write(id: string, owner?: string): Promise<void> {
-    return this.store.documents.exclusively(KEY, async (writer) => {
+    return this.store.documents.exclusively(GRACE_PERIODS_KEY, async (writer) => {
       const list = await this.read();
       if (owner === undefined) delete list.credentials[id];
       else list.credentials[id] = owner;

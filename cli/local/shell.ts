@@ -12,11 +12,11 @@ export interface ShellCall {
   readonly onStart?: (pid: number) => void;
   /** Shows the output on stderr instead of capturing it. Use it only for a command that never sees a password. */
   readonly showsOutput?: boolean;
+  /** The most that the command may print, in MiB. Default: 4. */
+  readonly mostMebibytes?: number;
 }
 
-export type ShellResult = { output: string } | { problem: string; errors: string };
-
-const MOST_OUTPUT_BYTES = 4 * 2 ** 20;
+export type ShellResult = { output: string } | { problem: string; errors: string; printed: Buffer[] };
 
 /**
  * A shell wrapper that reads the whole input, and runs the command only if that ends with the final "." line. If
@@ -34,6 +34,7 @@ export async function runShell({
   input,
   onStart,
   showsOutput,
+  mostMebibytes = 4,
 }: ShellCall): Promise<ShellResult> {
   const words = input === undefined ? ['-c', command] : ['-c', WHOLE_INPUT, 'keyturn', command];
   const sink = showsOutput ? process.stderr : 'pipe';
@@ -51,7 +52,7 @@ export async function runShell({
     child.stdout?.destroy();
   };
   const collect = (into: Buffer[]) => (chunk: Buffer) =>
-    (size += chunk.length) > MOST_OUTPUT_BYTES ? end('printed more than 4 MiB') : into.push(chunk);
+    (size += chunk.length) > mostMebibytes * 2 ** 20 ? end(`printed more than ${mostMebibytes} MiB`) : into.push(chunk);
   child.stdout?.on('data', collect(output));
   child.stderr?.on('data', collect(errors));
   const timer = setTimeout(() => end(`did not finish within ${span(timeout)}`), timeout);
@@ -67,6 +68,7 @@ export async function runShell({
     return {
       problem: problem || (status === null ? 'was killed' : `exited with status ${status}`),
       errors: Buffer.concat(errors).toString(),
+      printed: output,
     };
   } finally {
     clearTimeout(timer);

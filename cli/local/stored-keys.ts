@@ -13,6 +13,13 @@ const documentSchema = z.object({ format: z.literal(FORMAT), key: z.string() });
 /** A key's name has no dot and every credential's document has one, so the two cannot collide. */
 const documentOf = (name: string) => `key-${name}`;
 
+/** The documents of the keys that the config names. */
+export function keyDocumentsOf({ databases, proxmox = {}, kubernetes = {} }: Config): string[] {
+  const tokens = [...Object.values(proxmox), ...Object.values(kubernetes)].map(({ tokenSecret }) => tokenSecret);
+  const names = [...Object.values(databases).map(({ stackit }) => stackit?.keySecret), ...tokens];
+  return [...new Set(names)].flatMap((name) => (name === undefined ? [] : documentOf(name)));
+}
+
 export function keysIn(documents: Documents): Pick<SecretStore, 'read'> {
   return {
     async read(name) {

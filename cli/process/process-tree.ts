@@ -48,6 +48,19 @@ export class ProcessTree {
     this.guard.on('error', () => undefined);
   }
 
+  get pid(): number | undefined {
+    return this.child.pid;
+  }
+
+  get hasProcesses(): boolean {
+    return this.child.pid !== undefined && this.isAlive(this.child.pid);
+  }
+
+  /** Leaves running whatever is left, such as an agent that the command started. */
+  letGo(): void {
+    this.guard?.kill('SIGKILL');
+  }
+
   /** Signals the command alone. A server's workers often take a signal in another sense than their parent does. */
   signal(signal: NodeJS.Signals): void {
     this.child.kill(signal);
@@ -73,7 +86,7 @@ export class ProcessTree {
       const end = performance.now() + this.timeout;
       while (this.isAlive(pid) && performance.now() < end) await setTimeout(LOOK_EVERY);
     }
-    this.guard?.kill('SIGKILL');
+    this.letGo();
   }
 
   /**

@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { word } from './fields.js';
 import { FILE_FORMATS, MODE_PATTERN, MODE_RULE, modeProblem } from './file-formats.js';
+import { shellCommand } from './shell-command.js';
 
 const path = z.string().regex(/^[^\p{Cc}]*[^\p{Cc}/]$/u, { error: 'must be the path of a file' });
 const noTilde = path.refine((text) => !text.startsWith('~/'), { error: 'is not read by a shell; write "~" out' });
@@ -17,9 +18,7 @@ export const fileEntry = z
       .meta({ type: ['string', 'integer'] })
       .optional()
       .describe('Default: 600.'),
-    reload: z
-      .string()
-      .min(1, { error: 'must be a shell command' })
+    reload: shellCommand
       .optional()
       .describe('A shell command to run after each change. The old credential stays until it has succeeded.'),
   })

@@ -1,9 +1,12 @@
 /** Reads a config file. If the file is wrong, the error names the line. */
 import { dirname } from 'node:path';
 import { isScalar, LineCounter, parseDocument, visit, type Document, type Node } from 'yaml';
+import * as z from 'zod';
 import { loadCertificates } from './config-certificates.js';
+import { Expansion } from './config-expand.js';
 import { invisibleReportOf, plainTypeMessage, problemsOf, reportOf, type Problem } from './config-problems.js';
-import { configSchema, type Config } from './config.js';
+import { stateSchema, type StateConfig } from './config-store.js';
+import { configSchema, declaresNothing, type Config } from './config.js';
 import { messageOf } from './errors.js';
 import { withoutInvisible } from './invisible.js';
 import { quote } from './outside-text.js';
@@ -16,32 +19,61 @@ export class ConfigError extends Error {
 
 const MAX_BYTES = 2 ** 20;
 const MAX_ALIASES = 20_000;
+const QUOTE_VARIABLES = '. Inside { } or [ ], put quotes around a value that has ${env:NAME}.';
 
-type Parsed = { config: Config; report: (problems: Problem[]) => string } | { refusal: string };
+/** What the reader has learnt about a file, besides its contents. */
+export interface Reading {
+  readonly warnings: string[];
+  /** The variables that chose a server, a user or a role, with their values. Empty if there are none. */
+  readonly environment: string;
+}
+
+/** A config that was built in code has no `reading`. */
+export type ReadConfig = Config & { readonly reading?: Reading };
+
+interface Parsed<Data> {
+  readonly data: Data;
+  readonly reading: Reading;
+  readonly report: (problems: Problem[]) => string;
+}
 
 /** The config, with each `tls.ca` replaced by the text of the file that it names. */
-export function readConfig(path: string): Config {
+export function readConfig(path: string): ReadConfig {
+  const { data: config, reading, report } = read(path, configSchema);
+  if (declaresNothing(config))
+    throw new ConfigError(`${quote(path, 1000)} has no databases. Its state section is for "keyturn state" alone.`);
+  const problems = loadCertificates(config, dirname(path));
+  if (problems.length > 0) throw new ConfigError(report(problems));
+  return { ...config, reading };
+}
+
+/** Reads the `state` section alone. The rest may name variables and files that Terraform is yet to provide. */
+export function readStateConfig(path: string): { state: StateConfig; reading: Reading } {
+  const { data, reading } = read(path, z.object({ state: stateSchema }));
+  return { ...data, reading };
+}
+
+function read<Data>(path: string, schema: z.ZodType<Data>): Parsed<Data> {
   const file = quote(path, 1000);
   const text = readText(path, file);
-  const parsed = parse(file, text);
-  if ('refusal' in parsed) throw new ConfigError(invisibleCauseOf(file, text, parsed.refusal) ?? parsed.refusal);
-  const problems = loadCertificates(parsed.config, dirname(path));
-  if (problems.length > 0) throw new ConfigError(parsed.report(problems));
-  return parsed.config;
+  const parsed = parse(file, text, schema);
+  if ('refusal' in parsed)
+    throw new ConfigError(invisibleCauseOf(file, text, schema, parsed.refusal) ?? parsed.refusal);
+  return parsed;
 }
 
 /**
  * Returns a report of the file's invisible characters, if they caused the error. To find out, it parses the text again
  * without them: if the error is then gone or different, they were the cause.
  */
-function invisibleCauseOf(file: string, text: string, refusal: string): string | undefined {
+function invisibleCauseOf(file: string, text: string, schema: z.ZodType, refusal: string): string | undefined {
   const report = invisibleReportOf(file, text);
   if (report === '') return undefined;
-  const again = parse(file, withoutInvisible(text));
+  const again = parse(file, withoutInvisible(text), schema);
   return 'refusal' in again && again.refusal === refusal ? undefined : report;
 }
 
-function parse(file: string, text: string): Parsed {
+function parse<Data>(file: string, text: string, schema: z.ZodType<Data>): Parsed<Data> | { refusal: string } {
   const deep = tooDeepAt(text);
   if (deep) return { refusal: `${file}, line ${deep}: nested more deeply than the limit of ${MOST_DEPTH} levels` };
   const lineCounter = new LineCounter();
@@ -55,7 +87,13 @@ function parse(file: string, text: string): Parsed {
     uniqueKeys: false,
   });
   const mistake = syntaxMistake(document) ?? prepare(document);
-  if (mistake) return { refusal: `${file}, line ${lineCounter.linePos(mistake.offset).line}: ${mistake.message}` };
+  if (mistake) {
+    const { line } = lineCounter.linePos(mistake.offset);
+    const hint = /[[{].*(?<!["'])\$\{env:/.test(text.split('\n')[line - 1]?.slice(0, 1000) ?? '')
+      ? QUOTE_VARIABLES
+      : '';
+    return { refusal: `${file}, line ${line}: ${mistake.message}${hint}` };
+  }
 
   let data: unknown;
   try {
@@ -64,10 +102,12 @@ function parse(file: string, text: string): Parsed {
     return { refusal: `${file}: ${quote(messageOf(error))}` };
   }
   const report = (problems: Problem[]) => reportOf(file, problems, document, lineCounter);
-  const result = configSchema.safeParse(data, { error: plainTypeMessage, reportInput: true });
-  return result.success
-    ? { config: result.data, report }
-    : { refusal: report(result.error.issues.flatMap(problemsOf)) };
+  const expansion = new Expansion(data, schema, process.env);
+  if (expansion.problems.length > 0) return { refusal: report(expansion.problems) };
+  const result = schema.safeParse(expansion.data, { error: plainTypeMessage, reportInput: true });
+  if (!result.success)
+    return { refusal: report(result.error.issues.flatMap(problemsOf).map((each) => expansion.withSource(each))) };
+  return { data: result.data, reading: { warnings: expansion.warnings, environment: expansion.environment }, report };
 }
 
 interface Mistake {

@@ -1,13 +1,14 @@
 /** Turns what is wrong with a config into a short report, with a line number for each problem. */
 import { closest } from 'fastest-levenshtein';
 import { isAlias, isMap, isNode, isScalar, isSeq, type Document, type LineCounter, type Pair } from 'yaml';
-import * as z from 'zod';
+import type * as z from 'zod';
 import { DELIVERY_ENTRIES } from './config-deliver.js';
 import { configSchema } from './config.js';
 import { firstInvisible } from './invisible.js';
 import { quote } from './outside-text.js';
+import { choicesAt, choicesOf, fixedKeys } from './schema-walk.js';
 
-type Path = readonly PropertyKey[];
+export type Path = readonly PropertyKey[];
 
 export interface Problem {
   readonly path: Path;
@@ -69,7 +70,7 @@ function problemsIn(schema: z.ZodType, issue: z.core.$ZodIssue): Problem[] {
   if (issue.code !== 'unrecognized_keys') return [issue];
   return issue.keys.map((key) => ({
     path: [...issue.path, key],
-    message: () => unknownKey(quote(key, 100), knownKeys(schema, issue.path)),
+    message: () => unknownKey(quote(key, 100), fixedKeys(issue.path.reduce(choicesAt, choicesOf(schema)))),
   }));
 }
 
@@ -95,18 +96,6 @@ function unknownKey(key: string, known: string[]): string {
     known.map((name) => name.toLowerCase()),
   );
   return `unknown key "${key}"; did you mean "${known.find((name) => name.toLowerCase() === nearest)}"?`;
-}
-
-function knownKeys(schema: z.core.$ZodType | undefined, path: Path): string[] {
-  const [step, ...rest] = path;
-  if (schema instanceof z.ZodOptional || schema instanceof z.ZodNullable || schema instanceof z.ZodDefault)
-    return knownKeys(schema.unwrap(), path);
-  if (schema instanceof z.ZodUnion) return schema.options.flatMap((option) => knownKeys(option, path));
-  if (schema instanceof z.ZodRecord) return knownKeys(schema.valueType, rest);
-  if (schema instanceof z.ZodArray) return knownKeys(schema.element, rest);
-  if (!(schema instanceof z.ZodObject)) return [];
-  const shape: z.core.$ZodShape = schema.shape;
-  return step === undefined ? Object.keys(shape) : knownKeys(shape[String(step)], rest);
 }
 
 /**

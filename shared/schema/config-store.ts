@@ -1,10 +1,16 @@
-/** The `store` section of a config, which says where the keyturn command keeps credentials. */
+/** The sections `store` and `state`, which say where the keyturn command keeps credentials, and Terraform's state. */
 import * as z from 'zod';
 import { DURATION_PATTERN } from './duration.js';
 import { word } from './fields.js';
 import { awsCronProblem } from './schedule.js';
+import { shellCommand } from './shell-command.js';
 
-const shell = (what: string) => z.string().min(1, { error: 'must be a shell command' }).optional().describe(what);
+const shell = (what: string) => shellCommand.optional().describe(what);
+const timeout = z
+  .string()
+  .regex(DURATION_PATTERN, { error: 'must be a duration such as 90s' })
+  .optional()
+  .describe('For each of those. Default: 30s.');
 
 export const storeSchema = z
   .strictObject({
@@ -20,20 +26,36 @@ export const storeSchema = z
     lock: shell('For exec: returns once this machine has the document to itself.'),
     unlock: shell('For exec.'),
     validate: shell('For exec: reads a new secret value on stdin, and vetoes it by failing.'),
-    timeout: z
-      .string()
-      .regex(DURATION_PATTERN, { error: 'must be a duration such as 90s' })
-      .optional()
-      .describe('For each of those. Default: 30s.'),
+    timeout,
   })
   .superRefine(({ type, ...rest }, context) => {
     const wrong = (key: string, message: string) => context.addIssue({ code: 'custom', path: [key], message });
     for (const key of Object.keys(rest))
       if (key !== 'owner' && (key === 'path') !== (type === 'file')) wrong(key, `has no meaning for the type ${type}`);
-    for (const key of type === 'exec' ? (['get', 'put'] as const) : []) if (!rest[key]) wrong(key, 'is required');
-    if (!rest.lock !== !rest.unlock) wrong(rest.lock ? 'lock' : 'unlock', 'needs both lock and unlock');
+    if (type === 'exec') checkCommands(rest, context);
   });
 
+export const stateSchema = z
+  .strictObject({
+    get: shell('Prints the state, or nothing if there is none. $KEYTURN_KEY is the value of --name.'),
+    put: shell('Stores the state on stdin.'),
+    lock: shell('Takes the lock, or fails if someone else has it.'),
+    unlock: shell('Frees the lock.'),
+    validate: shell('Reads a new state on stdin, and vetoes it by failing.'),
+    timeout,
+  })
+  .superRefine(checkCommands);
+
+function checkCommands(
+  commands: Partial<Record<'get' | 'put' | 'lock' | 'unlock', string>>,
+  context: z.RefinementCtx,
+): void {
+  const wrong = (key: string, message: string) => context.addIssue({ code: 'custom', path: [key], message });
+  for (const key of ['get', 'put'] as const) if (!commands[key]) wrong(key, 'is required');
+  if (!commands.lock !== !commands.unlock) wrong(commands.lock ? 'lock' : 'unlock', 'needs both lock and unlock');
+}
+
+export type StateConfig = z.output<typeof stateSchema>;
 export type StoreConfig = z.output<typeof storeSchema>;
 
 interface UserKeys {

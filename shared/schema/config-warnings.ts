@@ -2,7 +2,7 @@
 import { declaredUsers } from './config-declarations.js';
 import { lonePgpassWarning } from './config-deliver-file.js';
 import { scheduleOf } from './config-fields.js';
-import type { Config } from './config.js';
+import type { ReadConfig } from './config-file.js';
 import { lonePasswordWarning } from './consumers/kubernetes-fields.js';
 import { defineUser } from './define.js';
 import { invisibleNameWarning } from './invisible.js';
@@ -10,8 +10,8 @@ import { isRdsProxy, PROXY_AS_HOST } from './rds-proxy.js';
 import { scheduleWarning } from './schedule.js';
 
 /** Each warning starts with the path of its key, as in `databases.orders.dbname: ...`. */
-export function configWarnings({ databases, memberships }: Config): string[] {
-  const warnings: string[] = [];
+export function configWarnings({ databases, memberships, reading }: ReadConfig): string[] {
+  const warnings = [...(reading?.warnings ?? [])];
   const warn = (path: string, message: string | undefined) => message && warnings.push(`${path}: ${message}`);
   for (const [databaseKey, database] of Object.entries(databases)) {
     const { host, dbname, admin, master } = database;

@@ -23,12 +23,13 @@ import { deliverySchema } from './config-deliver.js';
 import { checkKubernetes, clusterSchema } from './config-kubernetes.js';
 import { checkMemberships, membershipSchema } from './config-memberships.js';
 import { attachedSecretSchema } from './config-secrets.js';
-import { checkStoreOrStack, storeSchema } from './config-store.js';
+import { checkStoreOrStack, stateSchema, storeSchema } from './config-store.js';
 import { factsOf, findEngine, isConnectedTo, needsNoAdmin } from './engines/index.js';
 import { refuseDatabase } from './engines/rules.js';
 import { engineSettings } from './engines/settings.js';
 import * as field from './fields.js';
 import { MASTER_KEY } from './names.js';
+import { shellCommand } from './shell-command.js';
 import { STACKIT_ENGINE } from './stackit.js';
 import { optionNeedingAdmin, secretsManagerScheduleMistake, stackitMistake, takeOverMistake } from './user-rules.js';
 
@@ -256,10 +257,14 @@ const database = z
   });
 
 /**
- * The default for `databases`. It is recognised by identity, because only a file with `proxmox` or `secrets` may
- * leave the key out.
+ * The default for `databases`. It is recognised by identity, because only a file with `proxmox`, `secrets` or `state`
+ * may leave the key out.
  */
 const NO_DATABASES = Object.freeze({});
+
+export function declaresNothing(config: { databases: object; proxmox?: object; secrets?: object }): boolean {
+  return config.databases === NO_DATABASES && !config.proxmox && !config.secrets;
+}
 
 export const configSchema = z
   .strictObject({
@@ -274,10 +279,11 @@ export const configSchema = z
     kubernetes: z.record(key, clusterSchema).optional().describe('Kubernetes clusters, for deliver.'),
     memberships: z.array(membershipSchema).nullable().optional().describe('Each puts one user in one role or group.'),
     store: storeSchema.optional().describe('Makes this a file for the keyturn command alone, with no AWS.'),
-    onEvent: z.string().min(1).optional().describe('With store: a shell command that gets each event on stdin.'),
+    onEvent: shellCommand.optional().describe('With store: a shell command that gets each event on stdin.'),
+    state: stateSchema.optional().describe('For "keyturn state": the shell commands that keep a Terraform state.'),
   })
-  .superRefine(({ databases, proxmox, secrets }, context) => {
-    if (databases === NO_DATABASES && !proxmox && !secrets)
+  .superRefine((config, context) => {
+    if (declaresNothing(config) && !config.state)
       context.addIssue({ code: 'custom', path: ['databases'], message: 'is required' });
   })
   .superRefine(({ databases, store }, context) => {

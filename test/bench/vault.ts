@@ -1,45 +1,21 @@
-/** Vault in development mode, with its storage in memory and one static role. */
-import { execFileSync, spawn } from 'node:child_process';
+/** Vault with a static role, to compare with. */
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
 import { join } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
 import { onPath, toolBin } from '../../sandbox/programs/programs.js';
-import { freePort } from '../../sandbox/programs/server-process.js';
+import { startDevVault } from '../support/vault.js';
 
 const PROGRAM = toolBin('vault') ? join(toolBin('vault'), 'vault') : onPath('vault');
 
 /** Undefined unless it is installed. */
 export async function startVault({ postgres, admin }) {
   if (!PROGRAM) return undefined;
-  const [address, token] = [`127.0.0.1:${await freePort()}`, randomUUID()];
-  const env = { CHECKPOINT_DISABLE: '1', HOME: postgres.process.folder, VAULT_DEV_ROOT_TOKEN_ID: token };
-  const child = spawn(PROGRAM, ['server', '-dev', '-dev-no-store-token', `-dev-listen-address=${address}`], {
-    env,
-    stdio: 'ignore',
-  });
-
-  async function call(method, path, body) {
-    const init = { method, headers: { 'x-vault-token': token }, body: body && JSON.stringify(body) };
-    const response = await fetch(`http://${address}/v1/${path}`, init);
-    const text = await response.text();
-    if (!response.ok) throw new Error(`Vault answered ${path} with ${response.status}: ${text}`);
-    return text && JSON.parse(text).data;
-  }
-
-  for (let attempt = 0; ; attempt++) {
-    const error = await call('POST', 'sys/mounts/database', { type: 'database' }).then(
-      () => undefined,
-      (cause) => cause,
-    );
-    if (!error) break;
-    if (attempt > 300) throw child.kill() && error;
-    await setTimeout(100);
-  }
+  const { call, variables: env, stop } = await startDevVault(PROGRAM, postgres.process.folder);
+  await call('POST', 'sys/mounts/database', { type: 'database' });
 
   return {
     version: /v[\d.]+/.exec(execFileSync(PROGRAM, ['version'], { env, encoding: 'utf8' }))[0],
-    stop: () => child.kill() && once(child, 'exit'),
+    stop,
 
     async addRole(tls) {
       const username = `vault_${randomUUID().slice(0, 8)}`;

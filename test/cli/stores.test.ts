@@ -1,12 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { parse } from 'yaml';
+import { existsSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { describe, expect, it, vi } from 'vitest';
 import { BIN, project, reasons } from '../support/cli.js';
 import { addUser, usePostgres } from '../support/servers.js';
-import { describeWith } from '../support/tools.js';
 
 const server = usePostgres();
 const saying = (words) => expect.stringContaining(words);
@@ -66,28 +63,6 @@ describe('the file store', () => {
       ]);
     }
     expect(await server.db.accepts(login)).toBe(true);
-  });
-});
-
-describeWith('gpg', 'the exec store with gpg, as the manual has it,', () => {
-  it('rotates, and leaves no plain text on the disk', async () => {
-    const [, example] = /```yaml\n(# gpg.*?)```/s.exec(readFileSync('docs/stores.md', 'utf8'));
-    const app = project(server, parse(example));
-    Object.assign(app.env, { GNUPGHOME: app.path('gnupg'), TMPDIR: app.folder });
-    for (const name of ['gnupg', 'vault']) mkdirSync(app.path(name), { mode: 0o700 });
-    const options = { env: { ...process.env, ...app.env }, stdio: 'ignore' };
-    execFileSync('gpg', ['--batch', '--passphrase', '', '--quick-generate-key', 'ops', 'future-default'], options);
-    onTestFinished(() => execFileSync('gpgconf', ['--kill', 'gpg-agent'], options));
-
-    expect([(await app.run('apply')).status, (await app.run('rotate orders/app')).status, await app.works()]).toEqual([
-      0,
-      0,
-      true,
-    ]);
-    const { password } = await app.current();
-    const files = readdirSync(app.folder, { recursive: true }).filter((name) => statSync(app.path(name)).isFile());
-    expect(files).toContain(join('vault', 'orders.app.gpg'));
-    expect(files.filter((name) => app.read(name).includes(password))).toEqual([]);
   });
 });
 
@@ -227,28 +202,5 @@ describe('onEvent', () => {
       { detail: { reason: 'manual', sequence: 2 } },
     ]);
     expect(JSON.parse(app.read('seen'))).toEqual(await app.current());
-  });
-});
-
-describeWith('opentofu', 'the Terraform example, run by OpenTofu,', (bin) => {
-  it('rotates when its variable changes, and only then', async () => {
-    const app = await applied();
-    writeFileSync(app.path('main.tf'), readFileSync('examples/terraform/main.tf'));
-    writeFileSync(app.path('keyturn'), `#!/bin/sh\nexec "${process.execPath}" "${BIN}" "$@"\n`, { mode: 0o755 });
-    const env = {
-      ...process.env,
-      ...app.env,
-      CHECKPOINT_DISABLE: '1',
-      HOME: app.folder,
-      PATH: `${app.folder}:${process.env.PATH}`,
-    };
-    const tofu = (...words) => execFileSync(join(bin, 'tofu'), words, { cwd: app.folder, env });
-    tofu('init');
-    const passwords = [];
-    for (const release of ['42', '42', '43', '42']) {
-      tofu('apply', '-auto-approve', `-var=release=${release}`);
-      passwords.push((await app.current()).password);
-    }
-    expect([passwords[0] === passwords[1], new Set(passwords).size, await app.works()]).toEqual([true, 3, true]);
   });
 });

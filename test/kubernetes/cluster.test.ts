@@ -7,6 +7,7 @@ import { describeLogins } from './logins.js';
 import { describeRollouts } from './rollouts.js';
 import { describeSecrets } from './secrets.js';
 import { describeStack } from './stack.js';
+import { describeStore } from './store.js';
 
 describeWith('kubernetes', 'Kubernetes', (bin) => {
   const [cluster, server] = [useControlPlane(bin), usePostgres()];
@@ -15,4 +16,5 @@ describeWith('kubernetes', 'Kubernetes', (bin) => {
   describeSecrets(cluster);
   describeRollouts(cluster);
   describeLogins(cluster);
+  describeStore(cluster, server);
 });

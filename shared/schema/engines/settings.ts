@@ -7,6 +7,7 @@ import { DURATION_PATTERN } from '../duration.js';
 import * as field from '../fields.js';
 import { isHostPattern } from '../host-patterns.js';
 import { CACHE_USER_ID } from '../names.js';
+import { shellCommand } from '../shell-command.js';
 
 const MOST_OPTIONS_BYTES = 4096;
 
@@ -30,11 +31,7 @@ export const engineSettings = z.object({
     .optional()
     .describe("For Valkey: change passwords through ElastiCache's or MemoryDB's API."),
   authSource: field.sqlName.optional().describe('For MongoDB: the database that holds the users. Default: admin.'),
-  program: z
-    .string()
-    .min(1, { error: 'must be a shell command' })
-    .optional()
-    .describe('For custom, with store: the shell command that answers requests.'),
+  program: shellCommand.optional().describe('For custom, with store: the shell command that answers requests.'),
   function: z
     .string()
     .regex(/^arn:[\w-]+:lambda:[\w-]+:\d{12}:function:[\w-]+(:[\w$-]+)?$/, {
