@@ -45,8 +45,9 @@ export class Output {
   /** `subject` is the credential, membership or document that the error is about. */
   error(message: string, { code, subject }: { code: ErrorCode; subject?: string | undefined }): void {
     const credential = subject !== undefined && CREDENTIAL_ID_PATTERN.test(subject) ? subject : undefined;
-    if (this.isJson) return jsonOnStderr({ error: { code, message, subject, credential } });
-    const text = `${subject === undefined ? '' : `${subject}: `}${message}${code in FAILURES ? ` (${code})` : ''}`;
+    const whole = subject === undefined ? message : `${subject}: ${message}`;
+    if (this.isJson) return jsonOnStderr({ error: { code, message: whole, credential } });
+    const text = code in FAILURES ? `${whole} (${code})` : whole;
     console.error(`${paint('red', 'error:', process.stderr)} ${printable(text)}`);
   }
 
