@@ -1,5 +1,5 @@
 /** The built bundles in a sandbox, as the benchmark and the tests of counts use them. No IAM check slows a call. */
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ConfigStack } from '../../infra/config-stack.js';
 import { Postgres } from '../../sandbox/programs/postgres.js';
@@ -38,8 +38,10 @@ export async function startSandbox({ admin }, log) {
   return { sandbox, cloud, calls, events, invocations };
 }
 
+const todaysStack = (config) => (app) => new ConfigStack(app, configSchema.parse(config));
+
 /** One user, `orders/app`, whose rotation `rotate` asks for as a schedule does: by one message on the queue. */
-export async function deployOne(server, { tls, strategy, edit }) {
+export async function deployOne(server, { tls, strategy, edit, stackOf = todaysStack }) {
   const stage = await startSandbox(server);
   const { sandbox, cloud } = stage;
   const username = `app_${Math.random().toString(36).slice(2)}`;
@@ -53,7 +55,7 @@ export async function deployOne(server, { tls, strategy, edit }) {
     admin: { secret: 'admin' },
     users,
   };
-  await sandbox.deploy((app) => new ConfigStack(app, configSchema.parse({ databases: { orders } })), { edit });
+  await sandbox.deploy(stackOf({ databases: { orders } }), { edit });
   await sandbox.advance(6 * 60_000);
   for (const timer of cloud.scheduler.timers.values()) timer.muted = !timer.target.Input.includes('orders/app');
 
@@ -73,9 +75,20 @@ export async function deployOne(server, { tls, strategy, edit }) {
   };
 }
 
+const workersOf = ({ lambda }) =>
+  lambda.instances.filter(({ settings, isAlive }) => isAlive && settings.name.includes('Worker'));
+
 /** The most that any of the worker's processes has had resident, in MiB. Linux only. */
-export function peakMemory({ lambda }) {
-  const workers = lambda.instances.filter(({ settings, isAlive }) => isAlive && settings.name.includes('Worker'));
+export function peakMemory(cloud) {
   const peakOf = ({ pid }) => /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1] / 1024;
-  return process.platform === 'linux' ? Math.max(...workers.map(peakOf)) : NaN;
+  return process.platform === 'linux' ? Math.max(...workersOf(cloud).map(peakOf)) : NaN;
+}
+
+/** The milliseconds of processor time that the worker's processes have used so far, in all their threads. Linux only. */
+export function processorTime(cloud) {
+  if (process.platform !== 'linux') return NaN;
+  const threads = workersOf(cloud).flatMap(({ pid }) =>
+    readdirSync(`/proc/${pid}/task`).map((thread) => readFileSync(`/proc/${pid}/task/${thread}/schedstat`, 'utf8')),
+  );
+  return threads.reduce((sum, line) => sum + parseInt(line) / 1e6, 0);
 }

@@ -7,6 +7,7 @@ import { refuseIfMisread } from '../secret/unknown-password.js';
 import * as change from '../state/change.js';
 import { delegate } from './delegated.js';
 import { generatePassword } from './generated-password.js';
+import { whileAdminConnects } from './open-session.js';
 import { planLogins } from './plan-logins.js';
 import { requireReplicas } from './replicas.js';
 import { setPassword } from './set-password.js';
@@ -22,7 +23,11 @@ export async function changePassword(
   if (changer.by === 'owner') return delegate(ctx, credential, changer, reason);
   // If an owner was asked earlier, it is gone now, and this rotation answers in its place.
   change.endDelegation(ctx.state);
+  return whileAdminConnects(credential, (connecting) => changeOurselves(ctx, connecting, reason));
+}
 
+async function changeOurselves(ctx: JobContext, credential: ResolvedCredential, reason: Reason) {
+  const { changer } = credential.target;
   const current = await readCurrent(ctx, credential);
   const { value } = current;
   if (value.kind === 'invalid' && reason !== 'reset') throw invalidSecret(credential, value);

@@ -42,6 +42,28 @@ export async function openSession(
   );
 }
 
+/**
+ * Runs `work` while the admin logs in, so that the wait for the database overlaps with the reading of the store. The first
+ * `open` on the credential that `work` is given gets that session, or its error. If there is none, the session is closed.
+ */
+export async function whileAdminConnects<Result>(
+  credential: ResolvedCredential,
+  work: (credential: ResolvedCredential) => Promise<Result>,
+): Promise<Result> {
+  const { target } = credential;
+  const { changer } = target;
+  if (changer.by !== 'admin') return work(credential);
+  const opening = changer.open();
+  const opened = opening.catch(() => undefined);
+  const unclaimed = [opening];
+  const open = () => unclaimed.pop() ?? changer.open();
+  try {
+    return await work({ ...credential, target: { ...target, changer: { ...changer, open } } });
+  } finally {
+    if (unclaimed.length > 0) await (await opened)?.close();
+  }
+}
+
 /** For a caller that knows the user's password. An admin, if there is one, does not need it. */
 export function openWith({ changer }: Target, password: string): Promise<Session | 'refused'> {
   if (changer.by === 'nobody') return Promise.resolve('refused');

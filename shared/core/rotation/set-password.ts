@@ -114,8 +114,11 @@ async function stageAndPreconnect(
       ...draft,
       password: earlier?.kind === 'credential' ? earlier.password : newPassword(ctx, credential),
     };
-    if (earlier?.kind !== 'credential') await stage(ctx, credential, open.versionId, staged);
-    const logIn = await session.preconnect?.(staged);
+    // The connection sends no password yet, so it can be made while the store is written.
+    const connecting = session.preconnect?.(staged);
+    const staging = earlier?.kind === 'credential' ? undefined : stage(ctx, credential, open.versionId, staged);
+    await Promise.allSettled([staging, connecting]);
+    const [, logIn] = await Promise.all([staging, connecting]);
     ctx.lease.needTime(TIME_TO_APPLY);
     return { staged, logIn };
   } catch (error) {

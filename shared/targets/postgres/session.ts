@@ -6,6 +6,9 @@ import { conceal } from '../../schema/outside-text.js';
 import { closed, closeLater } from '../closing.js';
 import { tlsOptions } from '../tls.js';
 import { within } from '../within.js';
+import { speedUpLogins } from './scram.js';
+
+speedUpLogins();
 
 const CONNECT_SECONDS = 5;
 const QUERY_TIMEOUT = 7 * SECOND;
