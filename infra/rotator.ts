@@ -189,6 +189,7 @@ export class Rotator extends EventSource {
       RequestBusName: service.requestBus.eventBusName,
       LedgerTableName: service.ledger.tableName,
       JobQueueUrl: service.jobQueue.queueUrl,
+      ResetQueueUrl: service.resetQueue.queueUrl,
       DeadLetterQueueUrl: service.deadLetterQueue.queueUrl,
       UndeliveredQueueUrl: service.undeliveredQueue.queueUrl,
       EventArchiveName: archive?.logGroup.logGroupName,

@@ -15,12 +15,13 @@ import { failureEventOf } from '../../shared/job/outbox.js';
 import { KeyturnError } from '../../shared/schema/errors.js';
 import { rotationRequestedSchema } from '../../shared/schema/events.js';
 import { credentialId, describeIssues, requestId } from '../../shared/schema/fields.js';
-import type { Message } from '../../shared/schema/job.js';
+import { isReset, type Message } from '../../shared/schema/job.js';
 import { DETAIL_TYPE, LABEL_EVENT, METRIC, RDS_EVENT, SWEEP_INPUT } from '../../shared/schema/names.js';
 
 const tableName = environment('ledgerTable');
 const busArn = environment('eventBusArn');
 const queueUrl = environment('jobQueueUrl');
+const resetQueueUrl = environment('resetQueueUrl');
 
 const dynamoDb = new DynamoDBClient(CLIENT_CONFIG);
 const eventBridge = clientForBus(busArn);
@@ -66,7 +67,8 @@ export const handler = lambdaHandler(async (raw: unknown, { abortSignal }): Prom
     return;
   }
   const jobs = await jobsFor(parsed.data, table);
-  await queue.send(jobs);
+  await new Queue<Message>(sqs, resetQueueUrl, { abortSignal }).send(jobs.filter(isReset));
+  await queue.send(jobs.filter((job) => !isReset(job)));
   if (jobs.length > 0) logger.info('Queued jobs', { for: parsed.data['detail-type'], count: jobs.length });
 });
 

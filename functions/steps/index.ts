@@ -31,7 +31,9 @@ export const handler = lambdaHandler(async (raw: unknown, invocation): Promise<v
   const { data, error } = eventSchema.safeParse(raw);
   if (error) throw new KeyturnError('request-invalid', `This is not a step of a rotation: ${describeIssues(error)}.`);
   const { Step: step, SecretId, ClientRequestToken: token, RotationToken: rotationToken } = data;
-  const ports = portsFor(invocation, rotationToken ? { versionId: token, token: rotationToken } : undefined);
+  const ports = portsFor(invocation, {
+    rotation: rotationToken ? { versionId: token, token: rotationToken } : undefined,
+  });
   const secret = await ports.store.locate(SecretId);
   const job: StepJob = { cause: 'step', credential: await credentialOf(secret, invocation), secret, step, token };
 

@@ -9,7 +9,7 @@ import { reconcile, type Ports } from '../../shared/core/index.js';
 import type { Outcome } from '../../shared/job/result.js';
 import { SECOND } from '../../shared/schema/duration.js';
 import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
-import { messageSchema, type Job, type Message } from '../../shared/schema/job.js';
+import { isReset, messageSchema, type Job, type Message } from '../../shared/schema/job.js';
 import { BATCH_SIZE, METRIC } from '../../shared/schema/names.js';
 import { redelivery, secondsUntilRetry } from './redelivery.js';
 
@@ -33,7 +33,7 @@ export const handler = lambdaHandler(async (event: SQSEvent, invocation): Promis
       if (seconds === undefined) return;
       batchItemFailures.push({ itemIdentifier: record.messageId });
       await import('./job-queue.js')
-        .then(({ comeAgain }) => comeAgain(record.receiptHandle, seconds, invocation))
+        .then(({ comeAgain }) => comeAgain(record, seconds, invocation))
         .catch((error: unknown) => logger.warn('The job comes again later than it might', { error: messageOf(error) }));
     };
     turns.set(subject, (turns.get(subject) ?? Promise.resolve()).then(turn));
@@ -65,7 +65,7 @@ async function carryOut(job: Message, invocation: Batch): Promise<Outcome> {
     const { reconcileMembership } = await import('../../shared/memberships/reconcile.js');
     return reconcileMembership(job, membershipPortsFor(invocation), invocation.deadline);
   }
-  const ports = portsFor(invocation);
+  const ports = portsFor(invocation, { isReset: isReset(job) });
   // Two kinds of job are never put off by the circuit breaker: a command, because a person is waiting for it, and a
   // moved label, because consumers are waiting to hear of the new version.
   const mayBePutOff = invocation.hasBacklog && job.cause !== 'command' && job.cause !== 'label';

@@ -96,7 +96,10 @@ export class Monitoring extends Construct {
           graph('Job duration (ms)', metric(METRIC.duration, 'p50'), metric(METRIC.duration, 'p99')),
         ],
         [
-          graph('Age of the oldest job (s)', service.jobQueue.metricApproximateAgeOfOldestMessage()),
+          graph(
+            'Age of the oldest job and reset (s)',
+            ...[service.jobQueue, service.resetQueue].map((queue) => queue.metricApproximateAgeOfOldestMessage()),
+          ),
           graph('Dead letters', deadLetters),
           graph('Function errors', ...functions.map((each) => each.metricErrors())),
         ],

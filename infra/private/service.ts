@@ -58,6 +58,8 @@ export class Service extends Construct implements ServiceHandle {
   readonly deployment: string;
   readonly ledger: Table;
   readonly jobQueue: Queue;
+  /** Resets have a queue of their own, with workers of their own, so that no backlog of jobs holds one up. */
+  readonly resetQueue: Queue;
   readonly deadLetterQueue: Queue;
   readonly undeliveredQueue: Queue;
   readonly requestBus: IEventBus;
@@ -89,9 +91,9 @@ export class Service extends Construct implements ServiceHandle {
     this.ingress = network?.ingress;
     this.ledger = ledgerTable(this, props.encryptionKey);
     this.deadLetterQueue = this.queue('DeadLetters', { retentionPeriod: Duration.days(14) });
-    this.jobQueue = this.queue('Jobs', {
-      deadLetterQueue: { queue: this.deadLetterQueue, maxReceiveCount: MAX_RECEIVES },
-    });
+    const deadLetterQueue = { queue: this.deadLetterQueue, maxReceiveCount: MAX_RECEIVES };
+    this.jobQueue = this.queue('Jobs', { deadLetterQueue });
+    this.resetQueue = this.queue('Resets', { deadLetterQueue });
     this.jobQueueArn = this.jobQueue.queueArn;
     // SQS redrives only the messages that came from a queue, so all other sources have a queue of their own.
     this.undeliveredQueue = this.queue('Undelivered', { retentionPeriod: Duration.days(14) });
@@ -230,9 +232,10 @@ export class Service extends Construct implements ServiceHandle {
     if (encryptionKey) worker.function.addEnvironment(ENV.secretKeyArn, encryptionKey.keyArn);
     worker.allow(['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:UpdateItem'], [this.ledger.tableArn]);
     worker.allow(['events:PutEvents', 'events:DescribeEventBus'], [this.eventBus.eventBusArn]);
-    worker.function.addEventSource(
-      new SqsEventSource(this.jobQueue, { batchSize: BATCH_SIZE, maxConcurrency, reportBatchItemFailures: true }),
-    );
+    worker.function.addEnvironment(ENV.resetQueueUrl, this.resetQueue.queueUrl);
+    const source = { batchSize: BATCH_SIZE, maxConcurrency, reportBatchItemFailures: true };
+    for (const queue of [this.jobQueue, this.resetQueue])
+      worker.function.addEventSource(new SqsEventSource(queue, source));
     return worker;
   }
 
@@ -246,7 +249,8 @@ export class Service extends Construct implements ServiceHandle {
       ({ index }) => `${this.ledger.tableArn}/index/${index}`,
     );
     dispatch.allow(['dynamodb:Query'], indexes);
-    dispatch.allow(['sqs:SendMessage'], [this.jobQueue.queueArn]);
+    dispatch.function.addEnvironment(ENV.resetQueueUrl, this.resetQueue.queueUrl);
+    dispatch.allow(['sqs:SendMessage'], [this.jobQueue.queueArn, this.resetQueue.queueArn]);
     dispatch.allow(['events:PutEvents'], [this.eventBus.eventBusArn]);
     return dispatch;
   }

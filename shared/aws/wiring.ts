@@ -31,7 +31,9 @@ const secretsManager = new SecretsManagerClient(CLIENT_CONFIG);
 const dynamoDb = new DynamoDBClient(CLIENT_CONFIG);
 const eventBridge = clientForBus(busArn);
 
-const pace = new StagingPace(clock, random, Number(process.env[ENV.workers] ?? 1));
+const workers = Number(process.env[ENV.workers] ?? 1);
+/** A reset has its own pace, so that it does not wait for a turn behind the rotations that this process has just made. */
+const [jobPace, resetPace] = [new StagingPace(clock, random, workers), new StagingPace(clock, random, workers)];
 const circuitBreaker = new CircuitBreaker(clock);
 const adminCache: AdminCache = new Map();
 
@@ -39,8 +41,12 @@ export function ledgerTable({ abortSignal }: Invocation): Table {
   return { client: dynamoDb, name: tableName, abortSignal };
 }
 
-export function portsFor(invocation: Invocation, rotation?: SecretsManagerStoreOptions['rotation']): Ports {
+export function portsFor(
+  invocation: Invocation,
+  { rotation, isReset }: Pick<SecretsManagerStoreOptions, 'rotation'> & { readonly isReset?: boolean } = {},
+): Ports {
   const { abortSignal } = invocation;
+  const pace = isReset ? resetPace : jobPace;
   const store = new SecretsManagerStore(secretsManager, { deployment, pace, kmsKeyArn, rotation, abortSignal });
   return {
     deployment,

@@ -64,3 +64,9 @@ export interface StepJob {
   /** The id of the version that the rotation is to make. */
   readonly token: string;
 }
+
+/** Whether the message asks for a reset, from an event or from the command. */
+export function isReset(message: Message): boolean {
+  const request = message.cause === 'command' ? message.command : message;
+  return request !== undefined && 'action' in request && request.action === 'reset';
+}

@@ -50,6 +50,7 @@ export const ENV = {
   deployment: 'KEYTURN_DEPLOYMENT',
   ledgerTable: 'KEYTURN_LEDGER_TABLE',
   jobQueueUrl: 'KEYTURN_JOB_QUEUE_URL',
+  resetQueueUrl: 'KEYTURN_RESET_QUEUE_URL',
   replyQueueUrl: 'KEYTURN_REPLY_QUEUE_URL',
   eventBusArn: 'KEYTURN_EVENT_BUS_ARN',
   secretKeyArn: 'KEYTURN_SECRET_KEY_ARN',
