@@ -7,6 +7,7 @@ import type { Command, MembershipCommand } from '../shared/schema/job.js';
 import type { AccessMembership } from '../shared/schema/membership.js';
 import type { Attribution, Requester } from '../shared/schema/requester.js';
 import type { Imported } from './import-value.js';
+import type { Parallelism } from './parallel.js';
 import type { Value } from './render/source.js';
 
 /** Where the commands are carried out: by this process on a local store, or by a deployed service. */
@@ -16,6 +17,8 @@ export interface Backend {
   readonly privateVariables: string[];
   /** Whether this process may be in the middle of changing a password. */
   isMidChange(): boolean;
+  /** Which credentials may be worked on at the same time. */
+  readonly parallel: Parallelism;
   /** Who runs the command, as far as that can be found out. It never fails, so that it cannot stop a reset. */
   requester(): Promise<Requester>;
   credentials(): Promise<string[]>;

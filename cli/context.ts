@@ -8,32 +8,39 @@ import type { Attribution } from '../shared/schema/requester.js';
 import type { Backend } from './backend.js';
 import { EXIT, statusFor, UsageError, worstOf } from './exit.js';
 import { conditionsOf, type Condition } from './health.js';
+import { Interrupts } from './interrupts.js';
 import { localBackend } from './local/local-backend.js';
+import { OrderedLines } from './ordered-lines.js';
 import { Output } from './output.js';
+import { inParallel } from './parallel.js';
 
 export interface GlobalOptions {
   readonly config?: string;
   readonly stack?: string;
   readonly json?: boolean;
+  readonly parallel?: number;
 }
 
 /** What every command is given: the backend, the output, and the steps that commands share. */
 export class Context {
-  private isInterrupted = false;
+  private readonly interrupts: Interrupts;
 
   private constructor(
     readonly backend: Backend,
     readonly output: Output,
-  ) {}
+    private readonly mostAtOnce: number,
+  ) {
+    this.interrupts = new Interrupts(output, () => backend.isMidChange());
+  }
 
-  static async open({ config: file = 'keyturn.yaml', stack, json = false }: GlobalOptions): Promise<Context> {
+  static async open({ config: file = 'keyturn.yaml', stack, json = false, parallel }: GlobalOptions): Promise<Context> {
     const config = stack === undefined ? readConfig(file) : undefined;
     const output = new Output(json);
     for (const warning of config ? configWarnings(config) : []) output.warn(`warning: ${file}: ${warning}`);
     const backend = config?.store
       ? localBackend(config, config.store, file)
       : await (await import('./deployed-backend.js')).deployedBackend(stack ?? config?.aws?.stackName ?? 'Keyturn');
-    return new Context(backend, output);
+    return new Context(backend, output, parallel ?? backend.parallel.most);
   }
 
   /** The credentials with these ids, or all. With `databases`, a database's key stands for its credentials. */
@@ -52,19 +59,37 @@ export class Context {
     return [...new Set(ids)];
   }
 
-  /** Runs `work` for each id, prints any error and goes on to the next. Returns the worst exit status. */
+  /** Runs `work` for one id after another, prints any error and goes on. Returns the worst exit status. */
   async forEach(ids: string[], work: (id: string) => Promise<number>): Promise<number> {
     const statuses: number[] = [];
-    for (const id of ids) {
-      if (this.isInterrupted) return EXIT.interrupted;
-      statuses.push(
-        await work(id).catch((error: unknown) => {
-          this.output.failure(error, id);
-          return statusFor(error);
-        }),
-      );
-    }
+    for (const id of ids) statuses.push(await this.attempt(id, work));
     return worstOf(statuses);
+  }
+
+  /** The same for several credentials at once. What they print still comes in the order of the ids. */
+  async forEachAtOnce(ids: string[], work: (id: string) => Promise<number>): Promise<number> {
+    if (ids.length < 2) return this.forEach(ids, work);
+    const lines = new OrderedLines();
+    const working = new Set<string>();
+    let done = 0;
+    const all = inParallel(ids, { ...this.backend.parallel, most: this.mostAtOnce }, (id, index) => {
+      working.add(id);
+      return lines.task(index, () => this.attempt(id, work)).finally(() => (working.delete(id), done++));
+    });
+    const progress = () => {
+      const [oldest] = working;
+      return `${done} of ${ids.length} done; working on ${oldest}${working.size > 1 ? ` and ${working.size - 1} more` : ''}`;
+    };
+    process.on('exit', lines.flush);
+    return worstOf(await this.output.progress(progress, all).finally(() => process.off('exit', lines.flush)));
+  }
+
+  private async attempt(id: string, work: (id: string) => Promise<number>): Promise<number> {
+    if (this.interrupts.hasCome) return EXIT.interrupted;
+    return work(id).catch((error: unknown) => {
+      this.output.failure(error, id);
+      return statusFor(error);
+    });
   }
 
   /** Who asks, and why, for a command that the history records. */
@@ -126,20 +151,11 @@ export class Context {
     return conditionsOf(await this.backend.entry(id), this.backend.kind);
   }
 
-  /**
-   * Waits for the work, and handles Ctrl-C meanwhile. If this process is changing a password, the first Ctrl-C lets it
-   * finish, so that the stored password works afterwards.
-   */
   private finish<Done>(id: string, work: Promise<Done>): Promise<Done> {
-    const interrupt = () => {
-      if (this.isInterrupted || !this.backend.isMidChange()) process.exit(EXIT.interrupted);
-      this.isInterrupted = true;
-      this.output.warn(`Finishing ${id} first. Press Ctrl-C again to stop now; the next run then finishes it.`);
-    };
-    process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
-    return this.output
-      .progress(() => `Working on ${id}`, work)
-      .finally(() => process.off('SIGINT', interrupt).off('SIGTERM', interrupt));
+    return this.interrupts.during(
+      id,
+      this.output.progress(() => `Working on ${id}`, work),
+    );
   }
 
   /**

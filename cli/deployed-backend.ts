@@ -23,12 +23,13 @@ import {
 import { systemClock, systemRandom } from '../shared/job/system.js';
 import { MINUTE, SECOND } from '../shared/schema/duration.js';
 import { messageOf } from '../shared/schema/errors.js';
-import type { Command, Message } from '../shared/schema/job.js';
+import { isReset, type Command, type Message } from '../shared/schema/job.js';
 import { groupOf } from '../shared/schema/membership.js';
 import type { Requester } from '../shared/schema/requester.js';
 import type { Backend, Memberships } from './backend.js';
 import { UsageError } from './exit.js';
 import { importedText } from './imported-text.js';
+import { stackParallelism } from './parallel.js';
 import { osRequester } from './requester.js';
 
 /**
@@ -39,9 +40,9 @@ const ANSWER_WITHIN = 5 * MINUTE;
 const IDENTITY_WITHIN = 3 * SECOND;
 
 export async function deployedBackend(stackName: string): Promise<Backend> {
-  const { tableName, queueUrl } = await findService(stackName);
+  const { tableName, queueUrl, resetQueueUrl } = await findService(stackName);
   const table = { client: new DynamoDBClient(CLIENT_CONFIG), name: tableName };
-  const jobs = new Queue<Message>(new SQSClient(CLIENT_CONFIG), queueUrl, {});
+  const sqs = new SQSClient(CLIENT_CONFIG);
   const pace = new StagingPace(systemClock, systemRandom);
   const store = new SecretsManagerStore(new SecretsManagerClient(CLIENT_CONFIG), { deployment: stackName, pace });
 
@@ -51,12 +52,19 @@ export async function deployedBackend(stackName: string): Promise<Backend> {
     return new DecodedEntry(found, systemClock);
   }
 
+  /** A reset goes to its own queue. If the stack has none, or the caller may not use it, the job queue does too. */
+  async function send(message: Message): Promise<void> {
+    const sendTo = (url: string) => new Queue<Message>(sqs, url, {}).send([message]);
+    if (!isReset(message) || resetQueueUrl === undefined) return sendTo(queueUrl);
+    return sendTo(resetQueueUrl).catch(() => sendTo(queueUrl));
+  }
+
   async function ask<Reply extends { commandId: string }>(
     job: (commandId: string) => Message,
     answers: () => Promise<readonly Reply[] | undefined>,
   ): Promise<Reply> {
     const commandId = randomUUID();
-    await jobs.send([job(commandId)]);
+    await send(job(commandId));
     for (let pause = 50, end = Date.now() + ANSWER_WITHIN; Date.now() < end; pause = Math.min(1000, pause * 1.5)) {
       await setTimeout(pause);
       const answer = (await answers())?.find((each) => each.commandId === commandId);
@@ -100,6 +108,7 @@ export async function deployedBackend(stackName: string): Promise<Backend> {
     kind: 'deployed',
     privateVariables: [],
     isMidChange: () => false,
+    parallel: stackParallelism,
     requester: () => (requester ??= awsRequester()),
     credentials: async () => [...(await (scan ??= everything(table))).credentials.keys()].sort(),
     memberships,
@@ -135,7 +144,7 @@ function awsRequester(): Promise<Requester> {
     .then(({ Arn = '' }): Requester => ({ type: 'aws', arn: Arn.slice(0, 300) }), osRequester);
 }
 
-async function findService(StackName: string): Promise<{ tableName: string; queueUrl: string }> {
+async function findService(StackName: string) {
   const { Stacks = [] } = await new CloudFormationClient(CLIENT_CONFIG)
     .send(new DescribeStacksCommand({ StackName }))
     .catch((error: unknown) => {
@@ -145,14 +154,18 @@ async function findService(StackName: string): Promise<{ tableName: string; queu
         `Cannot find the stack ${StackName}: ${messageOf(error)}. ${hint}`,
       );
     });
+  const outputs = (name: string) =>
+    (Stacks[0]?.Outputs ?? []).filter(({ OutputKey = '' }) => new RegExp(`${name}[0-9A-F]{8}$`).test(OutputKey));
   const output = (name: string) => {
-    const [first, second] = (Stacks[0]?.Outputs ?? []).filter(({ OutputKey = '' }) =>
-      new RegExp(`${name}[0-9A-F]{8}$`).test(OutputKey),
-    );
+    const [first, second] = outputs(name);
     if (first?.OutputValue && !second) return first.OutputValue;
     throw new UsageError(
       `The stack ${StackName} has ${first ? 'more than one' : 'no'} Rotator. Name a stack that has exactly one.`,
     );
   };
-  return { tableName: output('LedgerTableName'), queueUrl: output('JobQueueUrl') };
+  return {
+    tableName: output('LedgerTableName'),
+    queueUrl: output('JobQueueUrl'),
+    resetQueueUrl: outputs('ResetQueueUrl')[0]?.OutputValue,
+  };
 }

@@ -44,6 +44,11 @@ const program = new Command('keyturn')
   .addOption(new Option('--config <file>', 'the config (default: keyturn.yaml)').conflicts('stack'))
   .option('--stack <name>', 'a deployed stack, in place of a config')
   .option('--json', 'print JSON, one value a line: results or events on stdout, errors on stderr')
+  .option(
+    '--parallel <count>',
+    'how many credentials to work on at once (default: 24, or 1 with your own commands)',
+    count,
+  )
   .configureHelp({ showGlobalOptions: true })
   .configureOutput({
     outputError: (text, write) =>
@@ -75,6 +80,11 @@ function command<Parts extends unknown[]>(
       async (...parts: Parts) =>
         void (process.exitCode = await act(await Context.open(program.opts<GlobalOptions>()), ...parts)),
     );
+}
+
+function count(text: string): number {
+  if (/^[1-9]\d{0,2}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number from 1 to 999.');
 }
 
 function reasonOption(): Option {

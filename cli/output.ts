@@ -7,13 +7,14 @@ import { CREDENTIAL_ID_PATTERN, DETAIL_TYPE } from '../shared/schema/names.js';
 import { printable, printableJson } from '../shared/schema/outside-text.js';
 import { UNKNOWN_VERSION } from '../shared/core/index.js';
 import { codeOf, type ErrorCode } from './exit.js';
+import { isInOrderedTask, printInOrder } from './ordered-lines.js';
 
 type Colour = 'green' | 'yellow' | 'red';
 export type Cell = string | { text: string; colour: Colour };
 
 const GAP = '  ';
 const PROGRESS_AFTER = 2 * SECOND;
-const PROGRESS_EVERY = 15 * SECOND;
+const PROGRESS_EVERY = 10 * SECOND;
 
 export class Output {
   constructor(readonly isJson: boolean) {}
@@ -21,25 +22,25 @@ export class Output {
   /** Prints a result: `data` with --json, and otherwise `text`. */
   result(text: string, data: unknown): void {
     if (this.isJson) this.json(data);
-    else console.log(printable(text));
+    else stdout(printable(text));
   }
 
   /** Prints `data` as JSON, with or without --json. */
   json(data: unknown): void {
-    console.log(printableJson(JSON.stringify(data)));
+    stdout(printableJson(JSON.stringify(data)));
   }
 
   /** Prints a remark on what a command did. With --json it goes to stderr, so that stdout holds only results. */
   say(text: string): void {
     if (this.isJson) this.warn(text);
-    else console.log(printable(text));
+    else stdout(printable(text));
   }
 
   /** Prints a note on stderr. With --json, one that starts with "warning: " is marked as a warning. */
   warn(text: string): void {
     const message = text.replace(/^warning: /, '');
     if (this.isJson) jsonOnStderr({ [message === text ? 'note' : 'warning']: { message } });
-    else console.error(printable(text));
+    else stderr(printable(text));
   }
 
   /** `subject` is the credential, membership or document that the error is about. */
@@ -48,7 +49,7 @@ export class Output {
     const whole = subject === undefined ? message : `${subject}: ${message}`;
     if (this.isJson) return jsonOnStderr({ error: { code, message: whole, credential } });
     const text = code in FAILURES ? `${whole} (${code})` : whole;
-    console.error(`${paint('red', 'error:', process.stderr)} ${printable(text)}`);
+    stderr(`${paint('red', 'error:', process.stderr)} ${printable(text)}`);
   }
 
   /** Prints what was thrown. */
@@ -85,7 +86,7 @@ export class Output {
         const text = column === rest.length ? textOf(cell) : textOf(cell).padEnd(widths[column] ?? 0);
         return typeof cell === 'string' ? text : paint(cell.colour, text, process.stdout);
       });
-      console.log(cells.join(GAP).trimEnd());
+      stdout(cells.join(GAP).trimEnd());
     }
   }
 
@@ -93,11 +94,13 @@ export class Output {
   paragraph(text: string, width: number): void {
     const room = width - GAP.length;
     const lines = printable(text).match(new RegExp(`\\S.{0,${room - 1}}(?=\\s|$)|\\S{${room}}`, 'g')) ?? [];
-    console.log(lines.join(`\n${GAP}`));
+    stdout(lines.join(`\n${GAP}`));
   }
 
   /** Waits for the work, and prints a progress line now and then if it takes more than two seconds. */
   async progress<Result>(what: () => string, work: Promise<Result>): Promise<Result> {
+    // Several credentials at once have one line for all.
+    if (isInOrderedTask()) return work;
     const started = Date.now();
     const tell = () => {
       this.warn(`${what()} (${span(Date.now() - started)}) ...`);
@@ -108,8 +111,16 @@ export class Output {
   }
 }
 
+function stdout(line: string): void {
+  printInOrder(() => console.log(line));
+}
+
+function stderr(line: string): void {
+  printInOrder(() => console.error(line));
+}
+
 function jsonOnStderr(data: unknown): void {
-  console.error(printableJson(JSON.stringify(data)));
+  stderr(printableJson(JSON.stringify(data)));
 }
 
 const COLOURS: Record<string, Colour> = {

@@ -13,12 +13,16 @@ const FROM_RECORD = ['failing', 'changing', 'overdue'];
 
 export async function doctor(context: Context, names: string[]): Promise<number> {
   const selection = names.length > 0 ? names : 'all';
-  const rows: (Finding & { credential: string })[] = [];
-  const exit = await context.forEach(await context.select(selection, { databases: true }), async (credential) => {
+  const ids = await context.select(selection, { databases: true });
+  const found = new Map<string, Finding[]>();
+  const exit = await context.forEachAtOnce(ids, async (credential) => {
     const findings = await context.output.progress(() => `Examining ${credential}`, examine(context, credential));
-    rows.push(...findings.map((finding) => ({ credential, ...finding })));
+    found.set(credential, findings);
     return findings.some(({ result }) => result === 'failed') ? EXIT.failed : EXIT.done;
   });
+  const rows = ids.flatMap((credential) =>
+    (found.get(credential) ?? []).map((finding) => ({ credential, ...finding })),
+  );
   const memberships = await diagnoseMemberships(context, selection);
   rows.push(...memberships.rows);
   const cells = rows.map(({ credential, check, result, detail }) => [credential, check, coloured(result), detail]);

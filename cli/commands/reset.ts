@@ -32,8 +32,8 @@ export async function reset(
   const attribution = await context.attribution(reason);
   /** For each reset that was sent and is not finished, what waits for its end. */
   const waiting = new Map<string, () => Promise<number>>();
-  const sent: string[] = [];
-  const exit = await context.forEach(ids, async (id) => {
+  const sent = new Set<string>();
+  const exit = await context.forEachAtOnce(ids, async (id) => {
     const request = {
       kind: 'request',
       action: 'reset',
@@ -42,7 +42,7 @@ export async function reset(
       ...attribution,
     } as const;
     const asked = await ask(context, id, request, { waits: false });
-    sent.push(id);
+    sent.add(id);
     const isSlow = context.backend.kind === 'local' && asked.failures.some(({ code }) => code === 'database-unsettled');
     const conclude = async () =>
       concludeReset(context, id, isSlow ? await ask(context, id, request) : asked, terminateSessions);
@@ -51,9 +51,19 @@ export async function reset(
     return EXIT.done;
   });
   // Waiting for a service, and delivering events, come after all the requests, so that neither holds up another reset.
-  const waited = await context.forEach([...waiting.keys()], async (id) => (await waiting.get(id)?.()) ?? EXIT.done);
+  const waited = await context.forEachAtOnce(
+    ids.filter((id) => waiting.has(id)),
+    async (id) => (await waiting.get(id)?.()) ?? EXIT.done,
+  );
   const deliver = async (id: string) => context.report(id, { failures: await context.deliver(id, { waits: false }) });
-  return worstOf([exit, waited, await context.forEach(sent, deliver)]);
+  return worstOf([
+    exit,
+    waited,
+    await context.forEach(
+      ids.filter((id) => sent.has(id)),
+      deliver,
+    ),
+  ]);
 }
 
 /** Waits for the reset's outcome, and says which sessions are left. */

@@ -12,8 +12,12 @@ export function fileDocuments(folder: string): Documents {
   const failure = (verb: string, error: unknown) =>
     new KeyturnError('store-failed', `Cannot ${verb} the store in ${folder}: ${messageOf(error)}.`);
 
+  let isAllIgnored = false;
+
   function prepare(key: string): string {
     const locks = join(folder, '.locks');
+    // Listing the folder for each of a thousand credentials would take quadratic time.
+    if (isAllIgnored && existsSync(locks)) return locks;
     try {
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       // Restrict the folder and ignore all of it in git only if it holds nothing else, which could be the user's.
@@ -25,6 +29,7 @@ export function fileDocuments(folder: string): Documents {
       const wanted = lines.includes('*') ? [] : isOurs && !present ? ['*'] : ['/.locks', `/${key}.json*`];
       const missing = wanted.filter((line) => !lines.includes(line));
       if (missing.length > 0) appendFileSync(ignore, ['', ...missing, ''].join('\n'), { mode: 0o600 });
+      isAllIgnored = [...lines, ...missing].includes('*');
       mkdirSync(locks, { recursive: true, mode: 0o700 });
     } catch (error) {
       throw failure('write to', error);

@@ -8,7 +8,7 @@ import type { StoreConfig } from '../../shared/schema/config-store.js';
 import type { Config } from '../../shared/schema/config.js';
 import { DAY } from '../../shared/schema/duration.js';
 import { explain } from '../../shared/schema/errors.js';
-import type { Command } from '../../shared/schema/job.js';
+import { isReset, type Command } from '../../shared/schema/job.js';
 import { conceal } from '../../shared/schema/outside-text.js';
 import type { Backend } from '../backend.js';
 import { UsageError } from '../exit.js';
@@ -24,6 +24,7 @@ import { localMemberships } from './local-memberships.js';
 import { LocalStore } from './local-store.js';
 import { IN_EVENT, onEventPublisher } from './on-event.js';
 import { outwait } from './outwait.js';
+import { localParallelism } from './parallelism.js';
 import { runReloads } from './reloads.js';
 import { RemovedUsers } from './removed-users.js';
 import { keysIn, storeKey } from './stored-keys.js';
@@ -44,15 +45,15 @@ export function localBackend(config: Config, storeConfig: StoreConfig, file: str
 
   /** `doctor` tries one write for all the credentials. */
   let writable: Promise<void> | undefined;
-  let isMidChange = false;
+  let changing = 0;
   function uninterrupted<Result>(work: Promise<Result>): Promise<Result> {
-    isMidChange = true;
-    return work.finally(() => (isMidChange = false));
+    changing++;
+    return work.finally(() => changing--);
   }
 
   async function carryOut(id: string, opened: DocumentPorts, command: Command): Promise<Answer> {
     const job = { cause: 'command', credential: id, commandId: randomUUID(), command } as const;
-    await uninterrupted(reconcile(job, store.portsOf(id, opened), Date.now() + DAY));
+    await uninterrupted(reconcile(job, store.portsOf(id, opened, { isReset: isReset(job) }), Date.now() + DAY));
     return opened.state.journal.answers.at(-1) ?? { commandId: job.commandId, events: [], failures: [] };
   }
 
@@ -83,7 +84,8 @@ export function localBackend(config: Config, storeConfig: StoreConfig, file: str
   return {
     kind: 'local',
     privateVariables: privateVariablesOf(config),
-    isMidChange: () => isMidChange,
+    isMidChange: () => changing > 0,
+    parallel: localParallelism(config, store.definitions),
     requester: () => Promise.resolve(osRequester()),
     databases: new Map(Object.entries(config.databases).map(([key, database]) => [key, databaseOf(database)])),
     listLogins: (database) => store.listLogins(database),

@@ -22,6 +22,7 @@ import { execDocuments } from './exec-documents.js';
 import type { FileConsumers } from './file-consumers.js';
 import { fileDocuments } from './file-documents.js';
 import { configNameOf, ownerFor } from './ownership.js';
+import { ServerWatch } from './server-watch.js';
 import { localServices } from './services.js';
 import { keysIn } from './stored-keys.js';
 
@@ -32,6 +33,7 @@ export class LocalStore {
   readonly owner: string;
   private readonly consumers: Ports['consumers'];
   readonly services: Required<Services>;
+  private readonly servers = new ServerWatch();
 
   constructor(
     readonly config: ReadConfig,
@@ -58,10 +60,16 @@ export class LocalStore {
   }
 
   exclusively<Result>(id: string, work: (opened: DocumentPorts) => Promise<Result>): Promise<Result> {
-    return this.documents.exclusively(keyOf(id), async (writer) => work(await this.open(id, writer)));
+    return this.documents.exclusively(keyOf(id), async (writer) => {
+      const opened = await this.open(id, writer);
+      return this.servers.during(() => work(opened));
+    });
   }
 
-  portsOf(id: string, { store, ledger }: DocumentPorts): Ports {
+  portsOf(id: string, opened: DocumentPorts, { isReset = false } = {}): Ports {
+    const { store, ledger } = opened;
+    // A change that has begun may have left the stored password outdated.
+    const mustTry = () => isReset || opened.state.change.open !== undefined;
     const declared = this.definitions.get(id);
     return {
       ...{ deployment: 'local', store, ledger, publisher: this.publisher, clock: systemClock, random: systemRandom },
@@ -70,7 +78,7 @@ export class LocalStore {
       // Always use the server and the user that the config names, even if an open change remembers others.
       target: ({ username }) =>
         username === declared?.username
-          ? this.targetOf(declared)
+          ? this.targetOf(declared).then((target) => this.servers.guard(id, target, mustTry))
           : Promise.reject(new KeyturnError('definition-invalid', `${id} no longer declares the user "${username}".`)),
     };
   }

@@ -31,6 +31,9 @@ const SILENT_FOR = MINUTE;
 
 const MACHINE = digest([hostname(), existsSync('/proc/self/ns/pid') && readlinkSync('/proc/self/ns/pid')]);
 
+/** The files of the locks that this process holds. Its own tasks share one file name, and must take turns too. */
+const heldHere = new Set<string>();
+
 export interface MachineLock {
   /** Whether the previous holder died, or was presumed dead, without releasing the lock. */
   readonly wasTakenOver: boolean;
@@ -61,7 +64,7 @@ export function tryLockOnMachine(folder: string, key: string): MachineLock | und
   const fileOf = (pid: number) => join(folder, [key, MACHINE, pid, startOf(pid) ?? ''].join('+'));
   const own = fileOf(process.pid);
   const others = () => filesOf(folder, key).filter((file) => file !== own);
-  if (others().some(isAlive)) return undefined;
+  if (heldHere.has(own) || others().some(isAlive)) return undefined;
   writeFileSync(own, '', { mode: 0o600 });
   // This list is checked only once. A holder that was presumed dead and wakes up after the check still loses the lock.
   const dead = others();
@@ -73,6 +76,7 @@ export function tryLockOnMachine(folder: string, key: string): MachineLock | und
   const leftNotes = dead.map((file) => (existsSync(file) ? readFileSync(file, 'utf8') : '')).filter(Boolean);
   for (const file of dead) rmSync(file, { force: true });
   const files = [own];
+  heldHere.add(own);
   const heartbeat = setInterval(() => existsSync(own) && utimesSync(own, new Date(), new Date()), HEARTBEAT).unref();
   return {
     wasTakenOver: dead.length > 0,
@@ -86,6 +90,7 @@ export function tryLockOnMachine(folder: string, key: string): MachineLock | und
     },
     release() {
       clearInterval(heartbeat);
+      heldHere.delete(own);
       for (const file of files) if (!statSync(file, { throwIfNoEntry: false })?.size) rmSync(file, { force: true });
     },
   };
@@ -93,7 +98,10 @@ export function tryLockOnMachine(folder: string, key: string): MachineLock | und
 
 /** Takes the lock away from its holder, alive or not. That holder's `isHeld` is false from then on. */
 export function breakLockOnMachine(folder: string, key: string): void {
-  for (const file of filesOf(folder, key)) rmSync(file, { force: true });
+  for (const file of filesOf(folder, key)) {
+    rmSync(file, { force: true });
+    heldHere.delete(file);
+  }
 }
 
 function filesOf(folder: string, key: string): string[] {

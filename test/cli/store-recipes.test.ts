@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from '
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { project } from '../support/cli.js';
-import { expectRecipeWorks, gpgKeyring, projectWith, recipe } from '../support/recipes.js';
+import { expectRecipeWorks, gpgKeyring, projectWith, recipe } from '../support/store-recipes.js';
 import { usePostgres } from '../support/servers.js';
 import { describeWith } from '../support/tools.js';
 import { startDevVault } from '../support/vault.js';

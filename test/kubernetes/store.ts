@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { kubeconfig } from '../../sandbox/programs/kubernetes.js';
 import { Namespace } from '../support/kubernetes.js';
-import { expectRecipeWorks, projectWith } from '../support/recipes.js';
+import { expectRecipeWorks, projectWith } from '../support/store-recipes.js';
 import { describeWith } from '../support/tools.js';
 
 export function describeStore(cluster, server) {

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import pLimit from 'p-limit';
 import pg from 'pg';
 import type { ChangeOptions, Login } from '../../core/index.js';
 import { hasCode, KeyturnError } from '../../schema/errors.js';
@@ -15,6 +16,9 @@ import { endSessions, listSessions, terminator } from './user-sessions.js';
 import { changeableAliases, type ChangeContext } from './change-context.js';
 
 const { escapeIdentifier: name, escapeLiteral: literal } = pg;
+
+/** A GRANT CONNECT rewrites the database's row in the catalog, and of two at the same time one fails. */
+const oneGrantAtATime = pLimit(1);
 
 /**
  * Implements the port's `Session` on one PostgreSQL connection, for a user and its aliases. Each change of passwords is
@@ -94,7 +98,8 @@ export function sqlSession(ctx: ChangeContext): SqlSession {
       }
       const keepsAll = kept !== undefined && kept.password === undefined;
       const passwords = [await passwordStep(next), ...(keepsAll ? [] : endAllBut(next.username, kept?.username))];
-      const outcome = await commit(prepare(next.username), passwords, options);
+      const change = () => commit(prepare(next.username), passwords, options);
+      const outcome = await (exists || facts.userCanConnect ? change() : oneGrantAtATime(change));
       if (outcome === 'applied') exists = true;
       return outcome;
     },
