@@ -48,11 +48,13 @@ export const CONDA_TOOLS = {
 };
 export type Tool = keyof typeof CONDA_TOOLS;
 
-/** Returns a tool's `bin` folder, or undefined if the tool is missing or its installation did not finish. */
+/** The tools whose programs are not in `bin`. */
+const PROGRAM_FOLDERS: Partial<Record<Tool, string>> = { 'terraform-providers': 'plugins' };
+
+/** Returns the folder of a tool's programs, or undefined if the tool is missing or its installation did not finish. */
 export function toolBin(tool: Tool): string | undefined {
-  return existsSync(join(TOOLS, tool, 'conda-meta', 'history')) && existsSync(join(TOOLS, tool, 'bin'))
-    ? join(TOOLS, tool, 'bin')
-    : undefined;
+  const folder = join(TOOLS, tool, PROGRAM_FOLDERS[tool] ?? 'bin');
+  return existsSync(join(TOOLS, tool, 'conda-meta', 'history')) && existsSync(folder) ? folder : undefined;
 }
 
 export function installTool(tool: Tool): string | undefined {
