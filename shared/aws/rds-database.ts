@@ -10,7 +10,7 @@ import {
 } from '@aws-sdk/client-rds';
 import { KeyturnError } from '../schema/errors.js';
 import { clientFor, only, rdsError, resourceOf, unlessMissing, type RdsOptions, type Resource } from './rds-api.js';
-import { classOf, type StatusClass } from './rds-status.js';
+import { classOf, isNew, type StatusClass } from './rds-status.js';
 
 export interface RdsDatabase {
   /** The cluster or the instance. For a global database, this and all that follows is about its primary cluster. */
@@ -18,6 +18,8 @@ export interface RdsDatabase {
   readonly resourceId: string;
   readonly engine: string;
   readonly createdAt: number;
+  /** Whether it, or its writer, was created or restored within the last hour. */
+  readonly isNew: boolean;
   readonly status: string;
   /** Absent until there is a writer to connect to. */
   readonly endpoint: { host: string; port: number } | undefined;
@@ -112,6 +114,7 @@ function fromInstance(instance: DBInstance): Omit<RdsDatabase, 'resource'> {
     failure: failureOf([{ ...own, name: `the instance ${id}` }]),
     resourceId: instance.DbiResourceId ?? '',
     createdAt: instance.InstanceCreateTime?.getTime() ?? 0,
+    isNew: isNew(instance.InstanceCreateTime),
     status,
     endpoint: status === 'creating' ? undefined : endpointOf(Endpoint?.Address, Endpoint?.Port),
     dbname: instance.DBName,
@@ -142,6 +145,7 @@ function fromCluster(cluster: DBCluster, members: DBInstance[]): Omit<RdsDatabas
     ]),
     resourceId: cluster.DbClusterResourceId ?? '',
     createdAt: cluster.ClusterCreateTime?.getTime() ?? 0,
+    isNew: isNew(cluster.ClusterCreateTime) || isNew(writer?.InstanceCreateTime),
     status,
     endpoint: writer && endpointOf(cluster.Endpoint, cluster.Port),
     dbname: cluster.DatabaseName,

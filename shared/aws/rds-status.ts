@@ -78,5 +78,10 @@ const CLASSES = new Map<string, StatusClass | typeof BACKGROUND>(
 export function classOf(status: string, createdAt: Date | undefined): StatusClass {
   const found = CLASSES.get(status) ?? BUSY;
   if (found !== BACKGROUND) return found;
-  return createdAt && Date.now() - createdAt.getTime() > NEW_FOR ? READY : BUSY;
+  return isNew(createdAt) ? BUSY : READY;
+}
+
+/** Whether RDS may still be setting up a cluster or an instance that was created then. */
+export function isNew(createdAt: Date | undefined): boolean {
+  return !createdAt || Date.now() - createdAt.getTime() <= NEW_FOR;
 }

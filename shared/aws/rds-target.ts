@@ -133,7 +133,11 @@ async function describeRunning(rds: RdsReference, options: RdsOptions): Promise<
   return database;
 }
 
-function placeOf(declared: Definition['database'], rds: RdsReference, database: RdsDatabase): Definition['database'] {
+export function placeOf(
+  declared: Definition['database'],
+  rds: RdsReference,
+  database: RdsDatabase,
+): Definition['database'] {
   const mastersSecret = rds.masterIsAdmin ? (database.masterSecret?.arn ?? rds.masterSecret) : undefined;
   return {
     ...declared,
@@ -172,7 +176,7 @@ function waitingForRds(what: string): KeyturnError {
   return new KeyturnError(code, message);
 }
 
-function impairment({ kind, id }: RdsReference, { masterSecret }: RdsDatabase): KeyturnError | undefined {
+export function impairment({ kind, id }: RdsReference, { masterSecret }: RdsDatabase): KeyturnError | undefined {
   if (masterSecret?.status !== 'impaired') return undefined;
   return new KeyturnError(
     'master-impaired',

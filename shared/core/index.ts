@@ -8,6 +8,7 @@ export { reconcile } from './reconcile.js';
 export type { Login } from '../schema/login.js';
 export type { Ports, Scheduler } from './context.js';
 export { waitingFor } from './errors.js';
+export { QUIET_PERIOD } from './tasks/await-provider.js';
 export type * from './ports/consumers.js';
 export type * from './ports/ledger.js';
 export type * from './ports/store.js';

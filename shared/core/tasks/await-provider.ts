@@ -18,7 +18,7 @@ import { decodeState } from '../state/format-1.js';
 import type { Adoption } from '../state/state.js';
 
 /** A provider may start to rotate the master only some time after it has called the database available. */
-const QUIET_PERIOD = 90 * SECOND;
+export const QUIET_PERIOD = 90 * SECOND;
 /** It can also say so before a password has taken effect, so a refusal that we could not cure gets longer. */
 const REFUSED_PERIOD = 5 * MINUTE;
 
