@@ -78,6 +78,11 @@ export interface RemovedUser {
 export interface Memberships {
   list(): Promise<ListedMembership[]>;
   submit(id: string, command: MembershipCommand): Promise<MembershipAnswer>;
+  /**
+   * The same store, as if the config declared no membership and no access, so that `apply` takes back what it added.
+   * The answer has no `standing` if a pause forbids that. Only a local store has this.
+   */
+  undeclared?(): Memberships;
 }
 
 export interface ListedMembership {
@@ -89,4 +94,6 @@ export interface ListedMembership {
   /** `withdrawn` is no longer declared. `stranded` is also that, but cannot be removed: its server left the config. */
   readonly stage: 'pending' | 'applied' | 'withdrawn' | 'stranded';
   readonly state: MembershipState;
+  /** The other config files that have applied it in the same local store. */
+  readonly otherOwners?: string[];
 }

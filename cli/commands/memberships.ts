@@ -19,14 +19,18 @@ const WORDS: Record<MembershipStatus, string> = {
 };
 const STRANDED =
   'no longer declared, and not revoked, since the config no longer has its server. Put that back for one "keyturn apply".';
-const STILL_OWNS = 'the user keeps every right to what it owns, since Keyturn reassigns no schema and no table';
+export const STILL_OWNS = 'the user keeps every right to what it owns, since Keyturn reassigns no schema and no table';
 
 /** The memberships whose user or database is among `names`, by the label that is printed for each. */
 async function select({ backend }: Context, names: string[] | 'all'): Promise<Map<string, ListedMembership>> {
   const isNamed = ({ member }: ListedMembership) =>
     names === 'all' || names.some((name) => member === name || member.startsWith(`${name}/`));
+  return byLabel((await backend.memberships.list()).filter(isNamed));
+}
+
+export function byLabel(listed: ListedMembership[]): Map<string, ListedMembership> {
   const found = new Map<string, ListedMembership>();
-  for (const each of (await backend.memberships.list()).filter(isNamed))
+  for (const each of listed)
     found.set(found.has(labelOf(each)) ? `${labelOf(each)} (${each.id})` : labelOf(each), each);
   return found;
 }
@@ -98,7 +102,7 @@ async function isManaged({ backend }: Context, credential: string): Promise<bool
   return definition !== undefined && isAdopted(definition, state);
 }
 
-function ownsOnPostgres(last: Membership | undefined): boolean {
+export function ownsOnPostgres(last: Membership | undefined): boolean {
   return last !== undefined && 'schema' in last && last.level === 'owner' && last.database.engine === 'postgres';
 }
 
@@ -145,8 +149,9 @@ function creates({ access: owner }: ListedMembership, { access: user }: ListedMe
 
 /** Pauses the named memberships. A length of 0 ends a pause. */
 export function pauseMemberships(context: Context, names: string[] | 'all', milliseconds: number): Promise<number> {
-  return forEach(context, names, async (label, { id, stage }) => {
-    if (stage !== 'applied') return EXIT.done;
+  return forEach(context, names, async (label, { id, stage, state }) => {
+    const endsPause = milliseconds === 0 && (state.pausedUntil ?? 0) > Date.now();
+    if (stage !== 'applied' && !endsPause) return EXIT.done;
     await submit(context, label, id, { kind: 'pause', milliseconds });
     context.output.say(
       `${label}: ${milliseconds > 0 ? `paused until ${time(Date.now() + milliseconds)}` : 'not paused'}`,

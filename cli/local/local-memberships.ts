@@ -4,21 +4,24 @@ import { digest } from '../../shared/job/digest.js';
 import type { Publisher } from '../../shared/job/ports.js';
 import type { SecretStore } from '../../shared/core/index.js';
 import { diagnoseMembership } from '../../shared/memberships/diagnose.js';
-import type { MembershipPorts } from '../../shared/memberships/ports.js';
+import type { GroupMember, MembershipPorts } from '../../shared/memberships/ports.js';
 import { reconcileMembership } from '../../shared/memberships/reconcile.js';
-import { forgetAdded } from '../../shared/memberships/record.js';
-import { emptyMembershipState, isClear, membershipId } from '../../shared/memberships/state.js';
+import { forgetAdded, pause } from '../../shared/memberships/record.js';
+import { emptyMembershipState, isClear, membershipId, type MembershipState } from '../../shared/memberships/state.js';
 import { systemClock, systemRandom } from '../../shared/job/system.js';
 import type { Config } from '../../shared/schema/config.js';
 import { DAY } from '../../shared/schema/duration.js';
 import { KeyturnError } from '../../shared/schema/errors.js';
 import type { MembershipCommand } from '../../shared/schema/job.js';
-import { groupOf, type Membership } from '../../shared/schema/membership.js';
+import { groupOf, placeOf, type Membership } from '../../shared/schema/membership.js';
 import { groupMemberFor } from '../../shared/targets/group-members.js';
 import type { Memberships } from '../backend.js';
 import type { Documents, Writer } from './documents.js';
 import { membershipsOf, placeFor } from './membership-definitions.js';
 import { MEMBERSHIPS_KEY, parseMemberships, printMemberships, type MembershipItem } from './memberships-document.js';
+
+/** Stored in place of the digest of an owner's definition, and equal to none. */
+const WITHDRAWN = 'withdrawn';
 
 export interface LocalMembershipsOptions {
   readonly config: Config;
@@ -31,8 +34,15 @@ export interface LocalMembershipsOptions {
 }
 
 export function localMemberships(options: LocalMembershipsOptions): Memberships {
+  return {
+    ...membershipsFor(options, { isWithdrawal: false }),
+    undeclared: () => membershipsFor(options, { isWithdrawal: true }),
+  };
+}
+
+function membershipsFor(options: LocalMembershipsOptions, { isWithdrawal }: { isWithdrawal: boolean }): Memberships {
   const { config, documents, owner } = options;
-  const declared = membershipsOf(config);
+  const declared = isWithdrawal ? new Map<string, Membership>() : membershipsOf(config);
   const groupMemberOf = (membership: Membership) => groupMemberFor(membership, options.adminOf(membership), new Map());
   const open = async () => parseMemberships(await documents.get(MEMBERSHIPS_KEY), documents.describe(MEMBERSHIPS_KEY));
 
@@ -47,10 +57,19 @@ export function localMemberships(options: LocalMembershipsOptions): Memberships 
     const item = (document.memberships[id] ??= { revision: 0, owners: {}, state: emptyMembershipState() });
     const { state } = item;
 
+    // A pause can be ended whatever the config declares now, since it would otherwise hold up a withdrawal.
+    if (command.kind === 'pause' && command.milliseconds === 0 && !isApplied(item, owner, definition)) {
+      if (!isPaused(state)) return { commandId: '' };
+      pause(state, Date.now());
+      return write().then(() => ({ commandId: '' }));
+    }
     if (!definition && Object.keys(item.owners).some((other) => other !== owner)) {
       delete item.owners[owner];
       return write().then(() => ({ commandId: '', standing: 'kept' as const }));
     }
+    if (isWithdrawal && isPaused(state) && !isClear(state)) return { commandId: '' };
+    // The file may still declare it. If the item outlasts this job, it must not count as applied.
+    if (isWithdrawal && owner in item.owners) item.owners[owner] = WITHDRAWN;
     // The membership is still declared, under its server's new address. Forget what was added, so it is not revoked.
     const moved = !definition && state.last && placeFor(config, state.last);
     if (moved && declared.has(membershipId(moved))) forgetAdded(state);
@@ -71,11 +90,17 @@ export function localMemberships(options: LocalMembershipsOptions): Memberships 
         },
       },
       // Always connect to the server that the config names, never to an address that only the document remembers.
-      groupMember(remembered) {
+      async groupMember(remembered) {
         const membership = definition ?? placeFor(config, remembered);
-        return membership
-          ? groupMemberOf(membership)
-          : Promise.reject(new KeyturnError('definition-invalid', 'The config no longer has its server.'));
+        if (!membership) throw new KeyturnError('definition-invalid', 'The config no longer has its server.');
+        const groupMember = await groupMemberOf(membership);
+        if (isWithdrawal && placeOf(membership) !== placeOf(remembered)) {
+          await requireOwnMark(groupMember, state, remembered, membership).catch(async (error: unknown) => {
+            await groupMember.close();
+            throw error;
+          });
+        }
+        return groupMember;
       },
     };
     const job = { cause: 'command', membership: id, command: { ...command, id: randomUUID() } } as const;
@@ -101,6 +126,7 @@ export function localMemberships(options: LocalMembershipsOptions): Memberships 
           access: definition && 'schema' in definition ? definition : undefined,
           stage: isStranded ? 'stranded' : stage,
           state,
+          otherOwners: Object.keys(item?.owners ?? {}).filter((other) => other !== owner),
         };
       });
     },
@@ -115,6 +141,23 @@ export function localMemberships(options: LocalMembershipsOptions): Memberships 
       };
     },
   };
+}
+
+/**
+ * Throws unless the server at the config's new address is the one that the membership was added on. On another server,
+ * the user may have had the role all along.
+ */
+async function requireOwnMark(server: GroupMember, { markId }: MembershipState, was: Membership, is: Membership) {
+  if ((await server.marks?.list())?.some(({ id }) => id === markId)) return;
+  throw new KeyturnError(
+    'definition-invalid',
+    `It was added at ${placeOf(was)}, and Keyturn cannot tell that ${placeOf(is)} is the same server, so it revoked ` +
+      'nothing. Put the earlier address back in the config, and withdraw again.',
+  );
+}
+
+function isPaused({ pausedUntil = 0 }: MembershipState): boolean {
+  return pausedUntil > Date.now();
 }
 
 function isApplied({ owners, state }: MembershipItem, owner: string, definition: Membership | undefined): boolean {
