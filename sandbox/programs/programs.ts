@@ -29,7 +29,7 @@ export const CONDA_TOOLS = {
   kubernetes: ['kubernetes-server=1.34', 'etcd'],
   opentofu: ['opentofu'],
   'terraform-providers': ['terraform-provider-external', 'terraform-provider-aws'],
-  pulumi: ['pulumi-core'],
+  pulumi: ['pulumi-core=3.125'],
   vault: ['vault'],
   'store-recipes': ['age', 'go-sops', 'kubernetes-client=1.34'],
   'node-24': ['nodejs=24'],
@@ -48,20 +48,31 @@ export const CONDA_TOOLS = {
 };
 export type Tool = keyof typeof CONDA_TOOLS;
 
+/**
+ * A library that a tool needs, which goes in the tool's own `node_modules`. Pulumi's has 300 packages, which would slow
+ * every `npm ci` down. Its version is that of the engine.
+ */
+const NPM_LIBRARIES: Partial<Record<Tool, string>> = { pulumi: '@pulumi/pulumi@3.125.0' };
+
 /** The tools whose programs are not in `bin`. */
 const PROGRAM_FOLDERS: Partial<Record<Tool, string>> = { 'terraform-providers': 'plugins' };
 
 /** Returns the folder of a tool's programs, or undefined if the tool is missing or its installation did not finish. */
 export function toolBin(tool: Tool): string | undefined {
   const folder = join(TOOLS, tool, PROGRAM_FOLDERS[tool] ?? 'bin');
-  return existsSync(join(TOOLS, tool, 'conda-meta', 'history')) && existsSync(folder) ? folder : undefined;
+  const records = ['conda-meta/history', ...(NPM_LIBRARIES[tool] ? ['node_modules/.package-lock.json'] : [])];
+  return records.every((record) => existsSync(join(TOOLS, tool, record))) && existsSync(folder) ? folder : undefined;
 }
 
 export function installTool(tool: Tool): string | undefined {
   if (toolBin(tool) || !onPath('micromamba')) return toolBin(tool);
   console.error(`Installing ${CONDA_TOOLS[tool].join(' ')} from conda-forge into ${join(TOOLS, tool)} ...`);
   const flags = ['--yes', '--quiet', '--override-channels', '--channel', 'conda-forge', '--prefix', join(TOOLS, tool)];
-  return run('micromamba', 'create', ...flags, ...CONDA_TOOLS[tool]) ? toolBin(tool) : undefined;
+  if (!run('micromamba', 'create', ...flags, ...CONDA_TOOLS[tool])) return undefined;
+  const library = NPM_LIBRARIES[tool];
+  if (library)
+    run('npm', 'install', '--prefix', join(TOOLS, tool), '--ignore-scripts', '--no-audit', '--no-fund', library);
+  return toolBin(tool);
 }
 
 /**
