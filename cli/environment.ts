@@ -22,14 +22,13 @@ export function variablesOf(fields: SecretFields, engine: Engine): Record<string
 
 /** The variables that say how to use TLS. They take libpq's words for it. */
 export function tlsVariablesOf(
-  { sslmode, sslrootcert }: { sslmode: string; sslrootcert?: string },
+  settings: { sslmode: string; sslrootcert?: string; sslcert?: string; sslkey?: string },
   engine: Engine,
 ): Record<string, string> {
-  const entries = (engine === 'postgres' ? ['DB_', 'PG'] : ['DB_']).flatMap((prefix) => [
-    [`${prefix}SSLMODE`, sslmode],
-    [`${prefix}SSLROOTCERT`, sslrootcert],
-  ]);
-  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Record<string, string>;
+  const entries = (engine === 'postgres' ? ['DB_', 'PG'] : ['DB_']).flatMap((prefix) =>
+    Object.entries(settings).map(([name, value]) => [prefix + name.toUpperCase(), value] as const),
+  );
+  return Object.fromEntries(entries);
 }
 
 /** The variables that hold the admins' passwords. No command of the user's inherits them. */

@@ -19,8 +19,11 @@ export interface DatabaseCredential {
   readonly host: string | undefined;
   readonly port: number | undefined;
   readonly dbname: string | undefined;
-  /** Only a `dotenv` file says this: `false` for no TLS, or else the CAs to trust, as PEM. */
-  readonly tls?: false | { readonly ca: string };
+  /**
+   * Only a `dotenv` file says this: `false` for no TLS, or else the CAs to trust and any client certificate with its
+   * key, as PEM.
+   */
+  readonly tls?: false | { readonly ca: string; readonly cert?: string; readonly key?: string };
   /** Empty for a file. */
   readonly secretArn: string;
   /** For a file, a number that grows whenever the cache finds it changed. */

@@ -1,6 +1,7 @@
 /** A file that `deliver` or `keyturn watch` keeps current, in the format `json` or `dotenv`. */
 import { readFile } from 'node:fs/promises';
 import { parseEnv } from 'node:util';
+import { parseKeyPair, type KeyPair } from '../shared/schema/client-certificate.js';
 import { SECOND } from '../shared/schema/duration.js';
 import { messageOf } from '../shared/schema/errors.js';
 import { decodeText } from '../shared/schema/text.js';
@@ -47,8 +48,17 @@ async function fromDotenv(name: string, text: string, version: { secretArn: stri
   if (!username || !password)
     throw new UnusableValue(`${name} is not JSON, and lacks DB_USERNAME or DB_PASSWORD. Deliver it as json or dotenv.`);
   const { DB_SSLMODE: mode, DB_SSLROOTCERT: caFile } = variables;
-  const tls = mode === 'disable' ? false : caFile ? { ca: await readText(caFile) } : undefined;
+  const tls =
+    mode === 'disable' ? false : caFile ? { ca: await readText(caFile), ...(await readKeyPair(variables)) } : undefined;
   return credentialIn(name, { username, password, host, port, dbname }, undefined, { ...version, tls });
+}
+
+/** The two files are renewed one after the other. Until they match again, the cache goes on with the pair that it has. */
+async function readKeyPair({ DB_SSLCERT: cert, DB_SSLKEY: key }: NodeJS.Dict<string>): Promise<KeyPair | undefined> {
+  if (!cert || !key) return undefined;
+  const parsed = parseKeyPair({ cert: await readText(cert), key: await readText(key) });
+  if ('problem' in parsed) throw new UnusableValue(`${{ cert, key }[parsed.part]} ${parsed.problem}.`);
+  return parsed.pair;
 }
 
 async function readText(file: string): Promise<string> {

@@ -1,6 +1,7 @@
 import { connect, Socket } from 'node:net';
 import type * as callbacks from 'mysql2';
 import type * as mysql from 'mysql2/promise';
+import { takeCertificate, type CertificateOption } from './certificate-option.js';
 import type { CredentialCache } from './credential-cache.js';
 import { tlsOptionsBy } from './trust.js';
 
@@ -18,17 +19,20 @@ type Settings = mysql.PoolOptions & { host: string; port: number };
 export function createMysqlPool<Config extends { ssl?: unknown }, Pool>(
   driver: { createPool(config: Config): Pool },
   cache: CredentialCache,
-  config?: Omit<NoInfer<Config>, 'user' | 'password' | 'uri' | 'ssl'> & { ssl?: NoInfer<Config>['ssl'] | false },
+  config?: Omit<NoInfer<Config>, 'user' | 'password' | 'uri' | 'ssl'> & {
+    ssl?: NoInfer<Config>['ssl'] | false;
+  } & CertificateOption,
 ): Pool;
 // The public signature above uses no types from `mysql2`, so an application that uses only `pg` need not install them.
 export function createMysqlPool(
   driver: Pick<typeof mysql, 'createPool'>,
   cache: CredentialCache,
-  config: Omit<mysql.PoolOptions, 'user' | 'password' | 'uri' | 'ssl'> & {
+  given: Omit<mysql.PoolOptions, 'user' | 'password' | 'uri' | 'ssl'> & {
     ssl?: mysql.PoolOptions['ssl'] | false;
-  } = {},
+  } & CertificateOption = {},
 ): mysql.Pool {
-  const sslOf = tlsOptionsBy((ca) => ({ ca, rejectUnauthorized: true, verifyIdentity: true }));
+  const { config, pair } = takeCertificate(given);
+  const sslOf = tlsOptionsBy(sslOptions, pair);
   const wrapper = driver.createPool({ ...config, ssl: config.ssl || undefined });
   const { pool } = wrapper;
 
@@ -68,6 +72,11 @@ export function createMysqlPool(
         (error: unknown) => process.nextTick(done, error),
       );
   return wrapper;
+}
+
+/** The key is not enumerable, so that logging a connection does not print it. */
+function sslOptions({ key, ...pem }: Pick<mysql.SslOptions, 'ca' | 'cert' | 'key'>): mysql.SslOptions {
+  return Object.defineProperty({ ...pem, rejectUnauthorized: true, verifyIdentity: true }, 'key', { value: key });
 }
 
 /**

@@ -1,5 +1,6 @@
 import { createSecureContext } from 'node:tls';
 import type pg from 'pg';
+import { takeCertificate, type CertificateOption } from './certificate-option.js';
 import type { CredentialCache } from './credential-cache.js';
 import { tlsOptionsBy } from './trust.js';
 
@@ -24,18 +25,19 @@ type Done = (error: Error | undefined, client?: pg.PoolClient, release?: (error?
 export const createPgPool = buildPool as unknown as <Config, Pool>(
   driver: { Pool: new (config?: Config) => Pool; Client: unknown },
   cache: CredentialCache,
-  config?: Omit<NoInfer<Config>, 'user' | 'password' | 'connectionString' | 'Client'>,
+  config?: Omit<NoInfer<Config>, 'user' | 'password' | 'connectionString' | 'Client'> & CertificateOption,
 ) => Pool;
 
 // The public signature above uses no types from `pg`, so an application that uses only `mysql2` need not install them.
 function buildPool(
   driver: Pick<typeof pg, 'Pool' | 'Client'>,
   cache: CredentialCache,
-  config: Omit<pg.PoolConfig, 'user' | 'password' | 'connectionString' | 'Client'> = {},
+  given: Omit<pg.PoolConfig, 'user' | 'password' | 'connectionString' | 'Client'> & CertificateOption = {},
 ): pg.Pool {
+  const { config, pair } = takeCertificate(given);
   if ('connectionString' in config)
     throw new TypeError('A connectionString would override the secret; set host, port and database.');
-  const sslOf = tlsOptionsBy((ca) => ({ secureContext: createSecureContext({ ca }), rejectUnauthorized: true }));
+  const sslOf = tlsOptionsBy((pem) => ({ secureContext: createSecureContext(pem), rejectUnauthorized: true }), pair);
 
   class Client extends driver.Client {
     constructor(options: pg.ClientConfig = {}) {

@@ -10,7 +10,7 @@ import type { Context } from '../context.js';
 import { environmentWithout, tlsVariablesOf, variablesOf } from '../environment.js';
 import { optionFile } from '../render/my-cnf.js';
 import { certificatesOf } from '../render/render.js';
-import { libpqAddress, otherServerName, partsOf, usesTls, type Value } from '../render/source.js';
+import { clientFilesOf, libpqAddress, otherServerName, partsOf, usesTls, type Value } from '../render/source.js';
 
 let folder: string | undefined;
 
@@ -33,7 +33,7 @@ export async function childEnvironment({ backend, output }: Context, value: Valu
     ...(!ca && isConnectedTo(database.engine) && tlsVariablesOf({ sslmode: 'disable' }, database.engine)),
     ...environmentWithout(backend.privateVariables),
     ...variablesOf(value.fields, database.engine),
-    ...(ca && tlsVariablesOf({ sslmode, sslrootcert: ca }, database.engine)),
+    ...(ca && tlsVariablesOf({ sslmode, sslrootcert: ca, ...clientFilesOf(value) }, database.engine)),
     ...(isPostgres && pem && forPostgres(value, pem)),
     ...(['mysql', 'mariadb'].includes(database.engine) &&
       value.fields.host !== undefined &&
@@ -56,7 +56,7 @@ function forMySql(value: Value, ca: string | undefined, checksName: boolean): No
     .filter((file) => existsSync(file));
   const lines = [
     ...inherited.map((file) => `!include ${file}`),
-    optionFile({ host, port, dbname, user, ca, checksName }),
+    optionFile({ host, port, dbname, user, ca, checksName, ...clientFilesOf(value) }),
   ];
   const home = folderWith('my.cnf', `${lines.join('\n')}\n`);
   return { MYSQL_HOME: home, MARIADB_HOME: home };

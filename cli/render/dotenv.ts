@@ -5,12 +5,14 @@
 import { isConnectedTo } from '../../shared/schema/engines/index.js';
 import { escapeForUri } from '../../shared/secret-format/value.js';
 import { tlsVariablesOf, variablesOf } from '../environment.js';
-import { cannotHold, oneLine, partsOf, refuseServerName, usesTls, type Source } from './source.js';
+import { cannotHold, clientFilesOf, oneLine, partsOf, refuseServerName, usesTls, type Source } from './source.js';
 
 export async function dotenv(source: Source): Promise<string> {
   const { engine } = source.definition.database;
   refuseServerName('dotenv', source);
-  const tls = usesTls(source) ? { sslmode: 'verify-full', sslrootcert: await source.caFile('pem') } : PLAIN;
+  const tls = usesTls(source)
+    ? { sslmode: 'verify-full', sslrootcert: await source.caFile('pem'), ...clientFilesOf(source) }
+    : PLAIN;
   const variables = isConnectedTo(engine)
     ? {
         ...variablesOf({ ...source.fields, ...partsOf(source), dbname: source.fields.dbname }, engine),

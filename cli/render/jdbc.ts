@@ -1,4 +1,7 @@
-/** A JDBC URL with the login and the TLS settings in it, for the engine's own driver. */
+/**
+ * A JDBC URL with the login and the TLS settings in it, for the engine's own driver. It names no client certificate,
+ * because only the newest releases of PostgreSQL's driver read a key in PEM format, and the other drivers never do.
+ */
 import type { Engine } from '../../shared/schema/engines/index.js';
 import { formatProblem } from '../../shared/schema/file-formats.js';
 import { joinHost } from '../../shared/schema/host.js';

@@ -1,12 +1,13 @@
 /** An option file that both MySQL's and MariaDB's clients read. */
-import { oneLine, partsOf, refuseServerName, usesTls, type Source } from './source.js';
+import { clientFilesOf, oneLine, partsOf, refuseServerName, usesTls, type Source } from './source.js';
 
 const ESCAPES: Record<string, string> = { '\\': '\\\\', '"': '\\"', '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 
 export async function myCnf(source: Source): Promise<string> {
   refuseServerName('my-cnf', source);
   const { username, ...parts } = partsOf(source);
-  return optionFile({ ...parts, user: username, ca: usesTls(source) ? await source.caFile('pem') : undefined });
+  const ca = usesTls(source) ? await source.caFile('pem') : undefined;
+  return optionFile({ ...parts, user: username, ca, ...clientFilesOf(source) });
 }
 
 interface Options {
@@ -17,15 +18,28 @@ interface Options {
   readonly password?: string;
   /** The path of the CAs to trust. Without it, the client's own default for TLS stays. */
   readonly ca: string | undefined;
+  /** The paths of the client certificate and its key. */
+  readonly sslcert?: string;
+  readonly sslkey?: string;
   readonly checksName?: boolean;
 }
 
-export function optionFile({ host, port, dbname, user, password, ca, checksName = true }: Options): string {
+export function optionFile({
+  host,
+  port,
+  dbname,
+  user,
+  password,
+  ca,
+  sslcert,
+  sslkey,
+  checksName = true,
+}: Options): string {
   return [
     '[client]',
     // Without this, the host "localhost" would mean the Unix socket.
     'protocol=tcp',
-    ...lines({ host, port, user, password, 'ssl-ca': ca }),
+    ...lines({ host, port, user, password, 'ssl-ca': ca, 'ssl-cert': sslcert, 'ssl-key': sslkey }),
     // The two clients spell this differently. "loose" makes MariaDB's warn of MySQL's spelling, instead of failing.
     ...(ca ? [`loose-ssl-mode=${checksName ? 'VERIFY_IDENTITY' : 'VERIFY_CA'}`] : []),
     ...(ca && checksName ? ['[client-mariadb]', 'ssl-verify-server-cert'] : []),

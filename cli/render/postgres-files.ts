@@ -1,6 +1,7 @@
 /** The files that libpq and PgBouncer read. */
 import {
   cannotHold,
+  clientFilesOf,
   libpqAddress,
   loginsOf,
   oneLine,
@@ -31,7 +32,7 @@ export async function pgService(source: Source): Promise<string> {
   const address = libpqAddress(source);
   if (!address) throw serverNameError('pg-service');
   const tls = usesTls(source) && { sslmode: 'verify-full', sslrootcert: await source.caFile('pem') };
-  const settings = { ...address, port, dbname, user, password, sslmode: 'disable', ...tls };
+  const settings = { ...address, port, dbname, user, password, sslmode: 'disable', ...tls, ...clientFilesOf(source) };
   const lines = Object.entries(settings).map(([name, value]) => {
     const line = `${name}=${oneLine('pg-service', name, value)}`;
     if (/[ \t]$/.test(value)) throw cannotHold('pg-service', name, 'libpq drops the space at its end');

@@ -1,5 +1,6 @@
 /** What a format is given. */
 import { isIP } from 'node:net';
+import { clientCertificateOf } from '../../shared/schema/client-certificate.js';
 import type { Definition } from '../../shared/schema/definition.js';
 import { isConnectedTo } from '../../shared/schema/engines/index.js';
 import { hostKey } from '../../shared/schema/host.js';
@@ -61,6 +62,12 @@ export function oneLine(format: string, what: string, text: string): string {
 
 export function usesTls({ definition }: Value): boolean {
   return isConnectedTo(definition.database.engine) && definition.database.tls.mode !== 'disable';
+}
+
+/** The paths of the client certificate and its key, under libpq's names for them. The key itself is never copied. */
+export function clientFilesOf({ definition }: Value): { sslcert: string; sslkey: string } | undefined {
+  const files = clientCertificateOf(definition.database.tls)?.files;
+  return files && { sslcert: files.cert, sslkey: files.key };
 }
 
 /**

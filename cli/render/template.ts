@@ -6,7 +6,7 @@ import { printableJson, quote } from '../../shared/schema/outside-text.js';
 import { decodeText, lineAt } from '../../shared/schema/text.js';
 import { escapeForUri, fieldOf, textOf } from '../../shared/secret-format/value.js';
 import { shellWord } from './script-formats.js';
-import { hasControlCharacter, RenderError, usesTls, type Source } from './source.js';
+import { clientFilesOf, hasControlCharacter, RenderError, usesTls, type Source } from './source.js';
 
 const MAX_BYTES = 2 ** 20;
 /** Stands for the two braces themselves. */
@@ -75,7 +75,10 @@ export async function fillTemplate(template: Template, source: Source): Promise<
   const namesCa = template.some((part) => typeof part !== 'string' && part.name.toLowerCase() === 'sslrootcert');
   const values = {
     dbname: '',
+    sslcert: '',
+    sslkey: '',
     ...source.fields,
+    ...clientFilesOf(source),
     sslmode: isTls ? 'verify-full' : 'disable',
     sslrootcert: isTls && namesCa ? await source.caFile('pem') : '',
   };

@@ -1,6 +1,6 @@
 import type { TlsSettings } from '../../shared/schema/definition.js';
-import { certificates, host } from '../../shared/schema/fields.js';
-import { checkProp } from '../private/validate.js';
+import { certificates, host, NO_KEY_IN_STACK } from '../../shared/schema/fields.js';
+import { checkProp, Misuse } from '../private/validate.js';
 
 export interface VerifyOptions {
   /**
@@ -18,7 +18,11 @@ export interface VerifyOptions {
 /** How the worker's connections to a database are protected. */
 export class Tls {
   /** Requires TLS, and verifies the certificate's chain and name. If that fails, the connection fails. */
-  static verifyFull({ ca, serverName }: VerifyOptions = {}): Tls {
+  static verifyFull(options: VerifyOptions = {}): Tls {
+    // The type has neither key, but JavaScript can pass them.
+    const { ca, serverName, cert, key } = options as VerifyOptions & { cert?: unknown; key?: unknown };
+    if ((cert ?? key) !== undefined)
+      throw new Misuse(undefined, `Tls.verifyFull takes no cert or key: ${NO_KEY_IN_STACK}. Use a config with store.`);
     checkProp(undefined, 'Tls.verifyFull: ca', ca, certificates);
     checkProp(undefined, 'Tls.verifyFull: serverName', serverName, host);
     return new Tls({ mode: 'verify-full', ca, serverName });

@@ -9,6 +9,7 @@ const SET_NAME = 'sandbox';
 const AUTHENTICATION_FAILED = 18;
 /** The lowest iteration counts that the server allows make a login three times as fast. */
 const PARAMETERS = ['scramIterationCount=5000', 'scramSHA256IterationCount=5000', 'enableTestCommands=1'];
+const OPTIONAL_CERTIFICATES = '--tlsAllowConnectionsWithoutCertificates';
 const STORAGE = ['--wiredTigerCacheSizeGB=0.25', '--setParameter=diagnosticDataCollectionEnabled=false'];
 
 /** The privileges that docs/mongodb.md gives the admin, for users in `admin` whose roles are in `admin` and `orders`. */
@@ -35,9 +36,12 @@ export class MongoDb {
 
   /** A single server. `bin` is the folder that holds `mongod`. */
   static async start(bin: string, flags: string[] = []): Promise<MongoDb> {
-    const server = new MongoDb(bin, await freePort());
-    await removingOnFailure([server], () => server.launch('mongod', ['--auth', ...flags]).then(() => server.setUp()));
-    return server;
+    return new MongoDb(bin, await freePort()).startAlone([OPTIONAL_CERTIFICATES, ...flags]);
+  }
+
+  /** A single server that requires a certificate from its own CA of each client that uses TLS. */
+  static async startRequiringCertificates(bin: string): Promise<MongoDb> {
+    return new MongoDb(bin, await freePort()).startAlone([]);
   }
 
   /**
@@ -49,7 +53,13 @@ export class MongoDb {
     const members: [MongoDb, ...MongoDb[]] = [first];
     while (members.length < size) members.push(new MongoDb(bin, await freePort(), first));
     await removingOnFailure(members, async () => {
-      const words = [`--replSet=${SET_NAME}`, '--oplogSize=16', '--keyFile=member.key', ...flags];
+      const words = [
+        `--replSet=${SET_NAME}`,
+        '--oplogSize=16',
+        '--keyFile=member.key',
+        OPTIONAL_CERTIFICATES,
+        ...flags,
+      ];
       await Promise.all(members.map((member) => member.launch('mongod', words)));
       const config = (version: number, electionTimeoutMillis: number, priority: number) => ({
         ...{ _id: SET_NAME, version, configsvr: flags.includes('--configsvr') },
@@ -98,7 +108,7 @@ export class MongoDb {
   /** Starts a mongos. This server must be the primary of a set started with `--configsvr`, and becomes the one shard. */
   async startRouter(): Promise<MongoDb> {
     const router = new MongoDb(this.bin, await freePort(), this);
-    const words = [`--configdb=${SET_NAME}/localhost:${this.port}`, '--keyFile=member.key'];
+    const words = [`--configdb=${SET_NAME}/localhost:${this.port}`, '--keyFile=member.key', OPTIONAL_CERTIFICATES];
     await removingOnFailure([router], async () => {
       await router.launch('mongos', words);
       await router.run({ transitionFromDedicatedConfigServer: 1 });
@@ -191,11 +201,15 @@ export class MongoDb {
     await this.process.remove();
   }
 
+  private async startAlone(flags: string[]): Promise<MongoDb> {
+    await removingOnFailure([this], () => this.launch('mongod', ['--auth', ...flags]).then(() => this.setUp()));
+    return this;
+  }
+
   private launch(program: 'mongod' | 'mongos', flags: string[]): Promise<void> {
     const words = [
       ...[`--bind_ip=${this.host}`, `--port=${this.port}`, '--nounixsocket', '--slowms=-1'],
       ...['--tlsMode=allowTLS', '--tlsCertificateKeyFile=identity.pem', '--tlsCAFile=ca.pem'],
-      '--tlsAllowConnectionsWithoutCertificates',
       ...PARAMETERS.map((parameter) => `--setParameter=${parameter}`),
       ...(program === 'mongod' ? [`--dbpath=${this.process.folder}`, ...STORAGE] : []),
       ...flags,

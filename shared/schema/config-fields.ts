@@ -68,8 +68,13 @@ export const trust = z.strictObject({
   serverName: field.host.optional().describe('The name in the certificate. Default: the host.'),
 });
 
-export const tls = z.union([field.word(['verify-full', 'disable']), trust], {
-  error: 'must be verify-full, disable, or {ca: FILE, serverName: NAME}',
+const mutualTrust = trust.extend({
+  cert: z.string().min(1).optional().describe('With store: a PEM file with the client certificate, or its chain.'),
+  key: z.string().min(1).optional().describe('With store: a PEM file with the private key of cert.'),
+});
+
+export const tls = z.union([field.word(['verify-full', 'disable']), mutualTrust], {
+  error: 'must be verify-full, disable, or {ca: FILE, serverName: NAME, cert: FILE, key: FILE}',
 });
 
 export const password = z

@@ -14,6 +14,8 @@ export type Field<Value> = z.ZodType<Value>;
 export const PASSWORD_LENGTH = { min: 12, default: 32, max: 128 } as const;
 export const MAX_CA_BYTES = 16_384;
 export const TOO_MANY_CERTIFICATES = `is over ${MAX_CA_BYTES} bytes; give only the CA that signed the server (the RDS CAs are built in)`;
+export const NO_KEY_IN_STACK =
+  'a deployed stack cannot present a client certificate, since its private key would land in the template';
 const MAX_ISSUES = 10;
 
 export function wholeNumber(min: number, max: number) {

@@ -11,10 +11,12 @@ const CACHE_FOR = 5 * MINUTE;
 
 /** The admin's user name and password. Nothing else in its secret is read: the definition says where to connect. */
 export class AdminLogin {
+  /** `otherRefusals` is the engine's fact of that name. */
   constructor(
     readonly secret: string,
     private readonly store: Pick<SecretStore, 'read'>,
     private readonly cache: AdminCache,
+    private readonly otherRefusals = '',
   ) {}
 
   /**
@@ -45,7 +47,7 @@ export class AdminLogin {
     throw new KeyturnError(
       'admin-refused',
       `The database refuses the admin password in ${this.secret}. Unless the admin is being rotated just now, ` +
-        'store its working password there.',
+        `store its working password there. ${this.otherRefusals}`.trim(),
     );
   }
 

@@ -26,5 +26,5 @@ export async function groupMemberFor(
     const lacks = 'schema' in located ? 'access' : 'memberships';
     throw new KeyturnError('definition-invalid', `${factsOf(engine).title} has no ${lacks}.`);
   }
-  return new AdminLogin(adminSecret, store, cache).connect(open);
+  return new AdminLogin(adminSecret, store, cache, factsOf(engine).otherRefusals).connect(open);
 }

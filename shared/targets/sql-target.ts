@@ -1,7 +1,7 @@
 import { consumersPort } from '../schema/rds-proxy.js';
 import type { ClonePair, Login, LoginOptions, Session, Target } from '../core/index.js';
 import { CLONE_SUFFIX, type Located } from '../schema/definition.js';
-import { hasCode } from '../schema/errors.js';
+import { hasCode, type KeyturnError } from '../schema/errors.js';
 import type { AccessMembership, RoleMembership } from '../schema/membership.js';
 import type { AdminLogin } from './admin-login.js';
 import { notingRefusals } from './refused-logins.js';
@@ -18,6 +18,8 @@ export interface Driver<Own extends Connection = Connection> {
   readonly canLockAccounts: boolean;
   /** The two logins that take turns under `overlap`. Undefined where one login can have two passwords. */
   aliasesOf(username: string): readonly [string, string] | undefined;
+  /** The error to report for a refused login that no admin can look into, unless only the password can be its cause. */
+  doubtfulRefusal?(definition: Located): KeyturnError | undefined;
   login(
     definition: Located,
     login: Login,
@@ -101,13 +103,15 @@ export function sqlTarget(driver: Driver, definition: Located, admin: AdminLogin
   }
 
   async function explainRefusal(): Promise<'password' | 'user-missing'> {
+    const doubt = driver.doubtfulRefusal?.(definition);
+    if (doubt && !admin) throw doubt;
     let connection: Connection | undefined;
     try {
       connection = await admin?.connect(connectForCheck);
       return (await connection?.inspectUser()) === false ? 'user-missing' : 'password';
     } catch (error) {
       // If the admin's password is refused too, nothing more can be learned, and the user's refusal still stands.
-      if (hasCode(error, 'admin-refused')) return 'password';
+      if (hasCode(error, 'admin-refused') && !doubt) return 'password';
       throw error;
     } finally {
       await connection?.close();

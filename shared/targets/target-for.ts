@@ -14,7 +14,8 @@ export async function targetFor(
 ): Promise<Target> {
   async function open(definition: Definition): Promise<Target> {
     const { engine, adminSecret } = definition.database;
-    const admin = adminSecret === undefined ? undefined : new AdminLogin(adminSecret, store, cache);
+    const { otherRefusals } = factsOf(engine);
+    const admin = adminSecret === undefined ? undefined : new AdminLogin(adminSecret, store, cache, otherRefusals);
     if (definition.clone && !factsOf(engine).supports.clone)
       throw new KeyturnError('definition-invalid', `${factsOf(engine).title} has no clones. Give hasClone: false.`);
     return ENGINE_CODE[engine].target(definition, admin, services);

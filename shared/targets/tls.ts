@@ -1,9 +1,9 @@
 import * as tls from 'node:tls';
+import { clientCertificateOf, type KeyPair } from '../schema/client-certificate.js';
 import type { TlsSettings } from '../schema/definition.js';
 import { extraCertificates } from '../schema/extra-certificates.js';
 
-/** TLS contexts by declared CA. They are cached because parsing the certificates takes longer than a login. */
-const contexts = new Map<string | undefined, Promise<tls.SecureContext>>();
+const contextOf = cachedBySettings(tls.createSecureContext);
 
 /** Options that verify the chain and the name. Nothing here or in the environment can turn that off. */
 export async function tlsOptions(settings: TlsSettings, host: string): Promise<tls.ConnectionOptions | false> {
@@ -13,15 +13,26 @@ export async function tlsOptions(settings: TlsSettings, host: string): Promise<t
     rejectUnauthorized: true,
     // The driver overwrites `servername` with the host, so the expected name is checked here instead.
     checkServerIdentity: (_, certificate) => tls.checkServerIdentity(name, certificate),
-    secureContext: await contextOf(settings.ca),
+    secureContext: await contextOf(settings),
   };
 }
 
-function contextOf(ca: string | undefined): Promise<tls.SecureContext> {
-  const context =
-    contexts.get(ca) ?? Promise.resolve(ca ?? trustedByDefault()).then((all) => tls.createSecureContext({ ca: all }));
-  contexts.set(ca, context);
-  return context;
+/**
+ * Returns a function that builds something from the CAs and the client certificate of its settings, once for each
+ * combination of the two. Parsing the certificates takes longer than a login.
+ */
+export function cachedBySettings<Built>(
+  build: (pem: { ca: string | string[] } & Partial<KeyPair>) => Built,
+): (settings: TlsSettings) => Promise<Built> {
+  const cache = new Map<string, Promise<Built>>();
+  return (settings) => {
+    const pair = clientCertificateOf(settings)?.pem();
+    const id = JSON.stringify([settings.ca, pair?.cert]);
+    const built =
+      cache.get(id) ?? Promise.resolve(settings.ca ?? trustedByDefault()).then((ca) => build({ ca, ...pair }));
+    cache.set(id, built);
+    return built;
+  };
 }
 
 /**

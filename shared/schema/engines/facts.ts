@@ -46,6 +46,8 @@ export interface EngineFacts {
     /** Closing a user's open connections, for `reset --terminate-sessions`. */
     readonly endingSessions: boolean;
   };
+  /** A sentence on what else the server refuses in the same words as a wrong password. */
+  readonly otherRefusals?: string;
   /** Set if each node keeps its own users, so that one which is down misses a change. */
   readonly hasSeparateNodes?: boolean;
   /** The keys of `settings.ts` that a database of this engine may have. */

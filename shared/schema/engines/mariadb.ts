@@ -14,5 +14,6 @@ export const mariadb: EngineFacts = {
   keyPrefixes: ['mariadb'],
   longestUsername: 80,
   schemas: mysql.schemas,
+  otherRefusals: mysql.otherRefusals,
   supports: { overlap: true, memberships: true, clone: true, endingSessions: true },
 };

@@ -17,5 +17,6 @@ export const mysql: EngineFacts = {
     isLegal: (name) => /^[^\0\u{10000}-\u{10ffff}]{1,64}(?<!\s)$/u.test(name),
     rule: '1 to 64 characters long, with no NUL or emoji, and no space at its end',
   },
+  otherRefusals: "The server says the same if tls.cert is missing or does not meet the account's REQUIRE clause.",
   supports: { overlap: true, memberships: true, clone: true, endingSessions: true },
 };

@@ -3,7 +3,7 @@ import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { MongoClient, MongoServerError, Timestamp, type Document, type MongoClientOptions } from 'mongodb';
 import * as z from 'zod';
 import type { Address, Login } from '../../core/index.js';
-import type { Located } from '../../schema/definition.js';
+import type { Located, TlsSettings } from '../../schema/definition.js';
 import { MINUTE, SECOND } from '../../schema/duration.js';
 import { KeyturnError } from '../../schema/errors.js';
 import { joinHost } from '../../schema/host.js';
@@ -57,7 +57,7 @@ export class Connection {
   /** Without credentials, this only asks the server about itself. */
   static async open(database: Located['database'], address: Address, as?: Credentials): Promise<Connection | Refusal> {
     const options = await optionsFor(database, address, as);
-    const logIn = (more?: MongoClientOptions) => greet(address, { ...options, ...more }, as);
+    const logIn = (more?: MongoClientOptions) => greet(address, database.tls, { ...options, ...more }, as);
     let answer = await logIn();
     // DocumentDB may not say which mechanisms a user has. The driver then picks SCRAM-SHA-256, which older ones lack.
     if (answer.error && isDocumentDb(database, answer.hello.hosts)) {
@@ -126,7 +126,7 @@ export function parseReply<Schema extends z.ZodType>(
 }
 
 /** Connects and logs in. `error` is the server's own answer to that login, after which the client is closed. */
-async function greet(address: Address, options: MongoClientOptions, as: Credentials | undefined) {
+async function greet(address: Address, tls: TlsSettings, options: MongoClientOptions, as: Credentials | undefined) {
   const client = new MongoClient(`mongodb://${joinHost(address.host, address.port)}`, options);
   let greeting: unknown;
   client.once('serverHeartbeatSucceeded', ({ reply }) => (greeting = reply));
@@ -139,7 +139,7 @@ async function greet(address: Address, options: MongoClientOptions, as: Credenti
   } catch (error) {
     closeLater(as?.username ?? '', within(CLOSE_TIMEOUT, client.close()));
     if (error instanceof MongoServerError) return { client, hello: helloIn(greeting), error };
-    throw error instanceof KeyturnError ? error : translate(error, 'a login', address);
+    throw error instanceof KeyturnError ? error : translate(error, 'a login', address, tls);
   }
 }
 

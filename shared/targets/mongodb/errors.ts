@@ -1,9 +1,11 @@
 /** Turns the driver's errors into ours. */
 import { MongoCompatibilityError, MongoServerError, MongoWriteConcernError } from 'mongodb';
 import type { Address } from '../../core/index.js';
+import type { TlsSettings } from '../../schema/definition.js';
 import { KeyturnError, messageOf, type FailureCode } from '../../schema/errors.js';
 import { joinHost } from '../../schema/host.js';
 import { quote } from '../../schema/outside-text.js';
+import { loginFailure } from '../login-failure.js';
 import { networkError } from '../network-error.js';
 
 /** The server gives this for a wrong password, an unknown user and an address that is shut out alike. */
@@ -74,7 +76,8 @@ export function effectOf(error: unknown): CommandError['effect'] {
   return error instanceof CommandError ? error.effect : 'unknown';
 }
 
-export function translate(error: unknown, command: string, address: Address): KeyturnError {
+/** `tls` is given for a login, which may have failed on the client certificate. */
+export function translate(error: unknown, command: string, address: Address, tls?: TlsSettings): KeyturnError {
   if (error instanceof MongoServerError) return new CommandError(error, command, address);
   if (error instanceof MongoCompatibilityError)
     return new KeyturnError('database-unsupported', `Keyturn cannot work with this server: ${quote(error.message)}.`);
@@ -83,7 +86,7 @@ export function translate(error: unknown, command: string, address: Address): Ke
     const detail = quote(messageOf(error));
     return new KeyturnError('login-denied', `MongoDB allows no such password (${detail}). Store another, or reset it.`);
   }
-  const failure = networkError(rootOf(error), address);
+  const failure = tls ? loginFailure(rootOf(error), { ...address, tls }) : networkError(rootOf(error), address);
   // A server without TLS hangs up on a client that starts with it, and says nothing.
   if (!messageOf(rootOf(error)).includes('before secure TLS')) return failure;
   return new KeyturnError(failure.code, `${failure.message} If the server has no TLS, set tls: disable.`);

@@ -6,9 +6,10 @@ import type { Located } from '../../schema/definition.js';
 import { KeyturnError } from '../../schema/errors.js';
 import { quote } from '../../schema/outside-text.js';
 import { userMissing } from '../refusals.js';
-import { admits } from './hosts.js';
+import { accountsFor, admits } from './hosts.js';
 import { literal, type Session } from './session.js';
 import { NATIVE, PASSWORD_PLUGINS, type StoredPassword } from './stored-password.js';
+import { checkRequirements, type TlsRequirement } from './tls-requirement.js';
 import { engineOf } from './version.js';
 
 export interface Account {
@@ -23,8 +24,7 @@ export interface Account {
   /** How many refused logins in a row lock it. Infinity if none do. */
   readonly lockoutLimit: number;
   readonly hasSecondPassword: boolean;
-  /** The account's REQUIRE clause. `ANY` asks for TLS, and other values for a client certificate or a cipher. */
-  readonly tlsType: string;
+  readonly requirement: TlsRequirement;
 }
 
 export interface Facts {
@@ -56,6 +56,9 @@ interface Row {
   /** In hexadecimal. */
   hash: string | null;
   tlsType: string;
+  subject: string;
+  issuer: string;
+  cipher: string;
   locked: string;
   attributes: string | null;
 }
@@ -108,7 +111,9 @@ export async function readAccounts(session: Session, facts: Facts, username: str
     : ['u.account_locked', 'u.User_attributes', 'mysql.user u'];
   const rows = await session.query<Row>(
     `SELECT CONCAT(u.Host) AS host, CONCAT(u.plugin) AS plugin, HEX(u.authentication_string) AS hash,
-      CONCAT(u.ssl_type) AS tlsType, ${locked} AS locked, CONVERT(${attributes} USING utf8mb4) AS attributes
+      CONCAT(u.ssl_type) AS tlsType, CONVERT(u.x509_subject USING utf8mb4) AS subject,
+      CONVERT(u.x509_issuer USING utf8mb4) AS issuer, CONVERT(u.ssl_cipher USING utf8mb4) AS cipher,
+      ${locked} AS locked, CONVERT(${attributes} USING utf8mb4) AS attributes
      FROM ${from} WHERE u.User = ${literal(username)} ORDER BY 1`,
   );
   return rows.map((row) => accountOf(row, facts, username));
@@ -133,7 +138,7 @@ function accountOf(row: Row, facts: Facts, username: string): Account {
     isLocked: row.locked === 'Y' || more.account_locked === true,
     lockoutLimit: days ? limitOf(attempts) : facts.lockoutLimit,
     hasSecondPassword: more.additional_password !== undefined,
-    tlsType: row.tlsType,
+    requirement: { type: row.tlsType, subject: row.subject, issuer: row.issuer, cipher: row.cipher },
   };
 }
 
@@ -167,10 +172,11 @@ export function checkUser(accounts: Account[], facts: Facts, { username, create,
       `The user "${username}" is locked, and Keyturn leaves it so. To undo that, run: ${cure};`,
     );
   }
-  if (ours.every(({ tlsType }) => tlsType === 'X509' || (tlsType !== '' && database.tls.mode === 'disable'))) {
-    throw new KeyturnError(
-      'login-denied',
-      `"${username}" requires TLS or a client certificate. Remove tls: disable, and require no more than SSL.`,
-    );
-  }
+  checkRequirements(likelyAccounts(ours, facts), database.tls);
+}
+
+/** The accounts that the server may choose for the worker's login. All of them, if that cannot be worked out. */
+export function likelyAccounts(accounts: Account[], { clientHosts }: Facts): Account[] {
+  const likely = accountsFor(accounts, clientHosts);
+  return likely.length > 0 ? likely : accounts;
 }

@@ -15,6 +15,7 @@ import { logIn, readView, type AdminView } from './login.js';
 import { hasOpenChange } from './open-change.js';
 import { connectedReplicas, visitSessions } from './replicas.js';
 import { Session } from './session.js';
+import { doubtfulRefusal } from './tls-requirement.js';
 import { describeSessions } from './usage.js';
 
 interface MySqlConnection extends Connection {
@@ -25,6 +26,7 @@ interface MySqlConnection extends Connection {
 export const driver: Driver<MySqlConnection> = {
   canLockAccounts: true,
   aliasesOf: () => undefined,
+  doubtfulRefusal,
   connect,
   login: async ({ database }, as, options, context) =>
     logIn(database, as, options, { view: await askAdmin(context), noteLockoutLimit: context?.noteLockoutLimit }),

@@ -2,6 +2,7 @@
 import type { Located } from '../../schema/definition.js';
 import { KeyturnError, messageOf } from '../../schema/errors.js';
 import { quote } from '../../schema/outside-text.js';
+import { loginFailure } from '../login-failure.js';
 import { networkError } from '../network-error.js';
 import { noTls, readOnly } from '../refusals.js';
 
@@ -146,7 +147,7 @@ export function statementError(
 ): KeyturnError {
   if (error instanceof KeyturnError) return error;
   const number = errorNumber(error);
-  if (number === undefined) return unreachable(error, database);
+  if (number === undefined) return networkError(quoted(error), database);
   if (NOT_ALLOWED.includes(number)) {
     return new KeyturnError(
       'privilege-missing',
@@ -187,7 +188,7 @@ function connectionError(error: unknown, database: Located['database'], username
       `"${username}" logs in by a method that Keyturn lacks (${quote(messageOf(error))}). Give it a plain password.`,
     );
   }
-  if (code !== 'HANDSHAKE_SSL_ERROR') return unreachable(error, database);
+  if (code !== 'HANDSHAKE_SSL_ERROR') return loginFailure(quoted(error), database);
   // The driver overwrites the code of Node's TLS error, so the code is worked out again from the rest of the error.
   const isName = error instanceof Error && 'cert' in error;
   const cause = isName
@@ -195,12 +196,12 @@ function connectionError(error: unknown, database: Located['database'], username
     : /certificate/i.test(messageOf(error))
       ? 'CERT_UNTRUSTED'
       : 'ECONNRESET';
-  return unreachable(error, database, cause);
+  return loginFailure(quoted(error, cause), database);
 }
 
 /** The message goes through `quote`, because the driver's message can hold whatever the other end sent. */
-function unreachable(error: unknown, database: Located['database'], code = (error as { code?: string }).code) {
-  return networkError(Object.assign(new Error(quote(messageOf(error))), { code }), database);
+function quoted(error: unknown, code = (error as { code?: string }).code): Error {
+  return Object.assign(new Error(quote(messageOf(error))), { code });
 }
 
 function otherError(error: unknown, { host, port }: Located['database']): KeyturnError {

@@ -6,11 +6,11 @@ import type { Login, LoginOptions } from '../../core/index.js';
 import type { Located } from '../../schema/definition.js';
 import { hasCode } from '../../schema/errors.js';
 import { conceal } from '../../schema/outside-text.js';
-import { limitOf, PASSWORD_ERRORS, readAccounts, type Account, type Facts } from './accounts.js';
+import { likelyAccounts, limitOf, PASSWORD_ERRORS, readAccounts, type Account, type Facts } from './accounts.js';
 import { ACCESS_DENIED, accountLimitIn, errorNumber, limitError, loginError } from './errors.js';
-import { accountsFor } from './hosts.js';
 import { Session } from './session.js';
 import { matchesAny } from './stored-password.js';
+import { checkRequirements, unmetRequirement } from './tls-requirement.js';
 import { engineOf } from './version.js';
 
 /** What the admin sees of the user. */
@@ -46,7 +46,10 @@ export async function logIn(
     await firstStatements(session, limit === undefined ? noteLockoutLimit : undefined);
     return 'accepted';
   } catch (error) {
-    if (errorNumber(error) === ACCESS_DENIED) return 'refused';
+    if (errorNumber(error) === ACCESS_DENIED) {
+      if (view) checkRefusal(view, database, as.password);
+      return 'refused';
+    }
     const reached = accountLimitIn(error, view?.facts.connectionsPerUser);
     if (reached && mustGetIn && reached.kind !== 'full') throw limitError(error, reached, database, as.username);
     if (reached) return 'accepted';
@@ -60,14 +63,22 @@ export async function logIn(
   }
 }
 
+/** Throws if it was not the password that the server refused, but the connection's TLS or its client certificate. */
+function checkRefusal({ facts, accounts }: AdminView, { tls }: Located['database'], password: string): void {
+  const possible = likelyAccounts(accounts, facts);
+  checkRequirements(possible, tls);
+  const isRight = ({ requirement, passwords }: Account) =>
+    ['X509', 'SPECIFIED'].includes(requirement.type) && matchesAny(passwords, password);
+  if (possible[0] && possible.every(isRight)) throw unmetRequirement(possible[0]);
+}
+
 /**
  * Works out from the accounts how many refused logins lock the user, and whether the password is right. The password is
  * compared only if there is a limit. `isRight` is undefined if the stored hashes do not give one answer.
  */
 function judge({ facts, accounts }: AdminView, password: string): { limit?: number; isRight?: boolean | undefined } {
   if (accounts.length === 0) return { limit: Infinity };
-  const likely = accountsFor(accounts, facts.clientHosts);
-  const possible = likely.length > 0 ? likely : accounts;
+  const possible = likelyAccounts(accounts, facts);
   const limit = Math.min(...possible.map(({ lockoutLimit }) => lockoutLimit));
   if (limit === Infinity) return { limit };
   const [first, ...rest] = possible.map(({ passwords }) => matchesAny(passwords, password));

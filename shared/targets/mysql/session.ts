@@ -4,7 +4,7 @@ import type { Login } from '../../core/index.js';
 import type { Located } from '../../schema/definition.js';
 import { SECOND } from '../../schema/duration.js';
 import { conceal } from '../../schema/outside-text.js';
-import { trustedByDefault } from '../tls.js';
+import { cachedBySettings } from '../tls.js';
 import { within } from '../within.js';
 import { errorNumber } from './errors.js';
 
@@ -14,8 +14,8 @@ const CLOSE_TIMEOUT = SECOND;
 /** Our connections' idle timeout. It overrides the server's own, because a job may leave one idle for minutes. */
 export const IDLE_SECONDS = 3600;
 
-/** TLS options by declared CA. Each object is reused, because the driver caches parsed certificates per object. */
-const trusts = new Map<string | undefined, Promise<SslOptions>>();
+/** Each object is reused, because the driver caches parsed certificates per object. */
+const sslOf = cachedBySettings((pem): SslOptions => ({ ...pem, rejectUnauthorized: true, verifyIdentity: true }));
 
 /**
  * One connection to the server, with a timeout on everything. It throws the driver's errors untranslated. This is not
@@ -36,7 +36,7 @@ export class Session {
   ): Promise<Session> {
     conceal(login.password);
     const name = tls.serverName ?? host;
-    const ssl = tls.mode === 'disable' ? undefined : await trust(tls.ca);
+    const ssl = tls.mode === 'disable' ? undefined : await sslOf(tls);
     // The driver checks the certificate against `host`. For an IP address it leaves the check to Node, which reads the
     // expected name from the socket's `_host`.
     const socket = Object.assign(connect({ host, port, noDelay: true }), { _host: name });
@@ -105,11 +105,4 @@ export class Session {
 
 export function literal(text: string): string {
   return mysql2.escape(text);
-}
-
-function trust(ca: string | undefined): Promise<SslOptions> {
-  const verified = { rejectUnauthorized: true, verifyIdentity: true };
-  const options = trusts.get(ca) ?? Promise.resolve(ca ?? trustedByDefault()).then((all) => ({ ...verified, ca: all }));
-  trusts.set(ca, options);
-  return options;
 }

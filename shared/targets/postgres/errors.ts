@@ -1,8 +1,10 @@
 /** Turns the driver's errors into causes and remedies, by SQLSTATE. */
 import pg from 'pg';
+import { clientCertificateOf } from '../../schema/client-certificate.js';
 import type { Located } from '../../schema/definition.js';
 import { KeyturnError, messageOf } from '../../schema/errors.js';
 import { quote } from '../../schema/outside-text.js';
+import { GIVE_CERTIFICATE, loginFailure } from '../login-failure.js';
 import { networkError } from '../network-error.js';
 import { noTls, readOnly } from '../refusals.js';
 
@@ -36,17 +38,26 @@ export function loginError(error: unknown, database: Located['database'], userna
   const place = `${database.host}:${database.port}`;
   if (state === undefined) {
     // The driver's error for a server without TLS has no code, so it is recognised by its text.
-    if (!messageOf(error).includes('does not support SSL')) return networkError(error, database);
+    if (!messageOf(error).includes('does not support SSL')) return loginFailure(error, database);
     return noTls(database);
   }
   const remedies: Record<string, string> = {
-    '28000': 'Check that the user has LOGIN, and that pg_hba.conf admits it from the worker, with this TLS setting.',
+    [NOT_ADMITTED]: admissionRemedy(error, database),
     '3D000': 'Correct dbname.',
     '42501': `Run: GRANT CONNECT ON DATABASE ${pg.escapeIdentifier(database.dbname ?? '')} TO ${pg.escapeIdentifier(username)};`,
   };
   const remedy = remedies[state];
   if (!remedy) return otherError(error, database);
   return new KeyturnError('login-denied', `${place} does not let "${username}" in: ${said(error)}. ${remedy}`);
+}
+
+/** A server that answers in another language gets the general remedy. */
+function admissionRemedy(error: unknown, { tls }: Located['database']): string {
+  if (messageOf(error).startsWith('certificate authentication failed'))
+    return 'The method cert of pg_hba.conf checks no password. Use scram-sha-256 with clientcert=verify-ca.';
+  if (messageOf(error).includes('requires a valid client certificate') && !clientCertificateOf(tls))
+    return GIVE_CERTIFICATE;
+  return 'Check that the user has LOGIN, and that pg_hba.conf admits it from the worker, with this TLS setting.';
 }
 
 export function statementError(

@@ -3,6 +3,7 @@ import pg from 'pg';
 import type { Login, LoginOptions } from '../../core/index.js';
 import type { Located } from '../../schema/definition.js';
 import { KeyturnError } from '../../schema/errors.js';
+import { certificateDoubt, certificateRefusal } from './certificate-name.js';
 import {
   checkVersion,
   INVALID_PASSWORD,
@@ -44,7 +45,11 @@ export async function logInOn(
     if (as.username !== username) await checkActsAs(session, as.username, username);
   } catch (error) {
     if (error instanceof KeyturnError) throw error;
-    if (sqlState(error) === INVALID_PASSWORD) return 'refused';
+    if (sqlState(error) === INVALID_PASSWORD) {
+      const cause = certificateRefusal(session, database, as) ?? certificateDoubt(session, database, as);
+      if (cause) throw cause;
+      return 'refused';
+    }
     // The user itself can cause either of these errors, by filling its connection limit or by a setting on its role.
     // The server raises both after it has accepted the password, so they must not block a change of password.
     const [isFull, lacksLibrary] = [sqlState(error) === TOO_MANY_CONNECTIONS, isLibraryError(error)];
@@ -67,7 +72,11 @@ export async function openSession(database: Located['database'], as: Login): Pro
     return session;
   } catch (error) {
     await session.close();
-    if (sqlState(error) === INVALID_PASSWORD) return 'refused';
+    if (sqlState(error) === INVALID_PASSWORD) {
+      const cause = certificateRefusal(session, database, as);
+      if (cause) throw cause;
+      return 'refused';
+    }
     throw error instanceof KeyturnError ? error : loginError(error, database, as.username);
   }
 }
@@ -83,7 +92,7 @@ export function unchecked(username: string): KeyturnError {
   return new KeyturnError(
     'password-unchecked',
     `The server lets "${username}" in without asking for a password, so no password can be verified. Use ` +
-      'scram-sha-256 for this user in pg_hba.conf.',
+      'scram-sha-256 for this user in pg_hba.conf. In place of the method cert, add clientcert=verify-ca to that.',
   );
 }
 

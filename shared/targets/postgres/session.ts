@@ -31,6 +31,8 @@ export class Session {
   wasAskedForPassword = false;
   /** True once the server has authenticated the login. It may still turn the connection away afterwards. */
   wasAuthenticated = false;
+  /** How far a SCRAM exchange got. The server finishes one only for the right password. */
+  scram: 'unused' | 'started' | 'finished' = 'unused';
 
   /** As the server announces it at login, such as "16.4 (Debian 16.4-1)". */
   version = '';
@@ -67,6 +69,8 @@ export class Session {
     // Only note the error of a connection that breaks while idle. Its next query fails, and is handled there.
     client.on('error', (error) => (session.endedBy ??= error));
     client.connection.on('authenticationOk', () => (session.wasAuthenticated = true));
+    client.connection.on('authenticationSASL', () => (session.scram = 'started'));
+    client.connection.on('authenticationSASLFinal', () => (session.scram = 'finished'));
     client.connection.on('parameterStatus', (status: { parameterName: string; parameterValue: string }) => {
       if (status.parameterName === 'server_version') session.version = status.parameterValue;
     });

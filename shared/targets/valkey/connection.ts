@@ -8,6 +8,7 @@ import type { TlsSettings } from '../../schema/definition.js';
 import { SECOND } from '../../schema/duration.js';
 import type { KeyturnError } from '../../schema/errors.js';
 import { conceal } from '../../schema/outside-text.js';
+import { loginFailure } from '../login-failure.js';
 import { networkError } from '../network-error.js';
 import { tlsOptions } from '../tls.js';
 import { commandError } from './errors.js';
@@ -35,9 +36,12 @@ export class Connection {
   private readonly waiting: { resolve(reply: Reply): void; reject(error: Error): void }[] = [];
   private unread = { chunks: [] as Buffer[], length: 0, needs: 1 };
   private failure: KeyturnError | undefined;
+  /** With TLS 1.3, a refusal of our certificate arrives after the handshake, in place of the first answer. */
+  private hasAnswered = false;
 
   private constructor(
     readonly address: Address,
+    private readonly settings: TlsSettings,
     private readonly socket: Socket,
     private readonly limit: number,
   ) {
@@ -64,7 +68,7 @@ export class Connection {
     const { host, port, connectSeconds = ANSWER_SECONDS } = endpoint;
     const secure = await secureOptions(endpoint);
     const socket = secure ? tls.connect({ ...secure, host, port }) : connect({ host, port });
-    const connection = new Connection({ host, port }, socket.setNoDelay(), connectSeconds * SECOND);
+    const connection = new Connection({ host, port }, endpoint.tls, socket.setNoDelay(), connectSeconds * SECOND);
     const timer = setTimeout(() => {
       const hint = socket.connecting ? '' : '; if this port has no TLS, set tls: disable';
       socket.destroy(new Error(`no answer within ${connectSeconds} s${hint}`));
@@ -73,7 +77,7 @@ export class Connection {
       await once(socket, secure ? 'secureConnect' : 'connect');
       return connection;
     } catch (error) {
-      throw networkError(error, endpoint);
+      throw loginFailure(error, endpoint);
     } finally {
       clearTimeout(timer);
     }
@@ -133,6 +137,7 @@ export class Connection {
 
   private receive(chunk: Buffer): void {
     const { unread } = this;
+    this.hasAnswered = true;
     unread.chunks.push(chunk);
     unread.length += chunk.length;
     try {
@@ -161,7 +166,7 @@ export class Connection {
   }
 
   private rejectAll(cause: unknown): void {
-    this.failure ??= networkError(cause, this.address);
+    this.failure ??= (this.hasAnswered ? networkError : loginFailure)(cause, { ...this.address, tls: this.settings });
     for (const asker of this.waiting.splice(0)) asker.reject(this.failure);
   }
 }
