@@ -3,9 +3,17 @@ import type * as callbacks from 'mysql2';
 import type * as mysql from 'mysql2/promise';
 import { takeCertificate, type CertificateOption } from './certificate-option.js';
 import type { CredentialCache } from './credential-cache.js';
-import { tlsOptionsBy } from './trust.js';
+import { poolTrust, sharedOptions } from './trust.js';
 
 const ACCESS_DENIED = 1045;
+
+/**
+ * The driver takes no parsed certificates, but it parses those of one options object only once. The key is not
+ * enumerable, so that logging a connection does not print it.
+ */
+const sslOf = sharedOptions(({ key, ...pem }): mysql.SslOptions =>
+  Object.defineProperty({ ...pem, rejectUnauthorized: true, verifyIdentity: true }, 'key', { value: key }),
+);
 
 type Settings = mysql.PoolOptions & { host: string; port: number };
 
@@ -32,7 +40,7 @@ export function createMysqlPool(
   } & CertificateOption = {},
 ): mysql.Pool {
   const { config, pair } = takeCertificate(given);
-  const sslOf = tlsOptionsBy(sslOptions, pair);
+  const trust = poolTrust(sslOf, pair);
   const wrapper = driver.createPool({ ...config, ssl: config.ssl || undefined });
   const { pool } = wrapper;
 
@@ -51,7 +59,7 @@ export function createMysqlPool(
       const stream = refusal
         ? () => new Socket().destroy(refusal)
         : ((config.stream as unknown) ?? (config.socketPath ? undefined : () => dial(host, port)));
-      const ssl = config.ssl === undefined ? sslOf(credential) : base.ssl;
+      const ssl = config.ssl === undefined ? trust.optionsFor(credential, host) : base.ssl;
       const login = { host, port, database, ssl, user: credential?.username, password: credential?.password, stream };
       return Object.assign(Object.create(Object.getPrototypeOf(base) as object) as Settings, base, login);
     },
@@ -66,17 +74,15 @@ export function createMysqlPool(
   // `query` and `execute` get their connection here before they send anything, so a retry never repeats a query.
   pool.getConnection = (done) =>
     void cache
-      ._retry(take, (error) => (error as { errno?: number }).errno === ACCESS_DENIED)
+      ._retry(
+        () => trust.connect(take),
+        (error) => (error as { errno?: number }).errno === ACCESS_DENIED,
+      )
       .then(
         (connection) => process.nextTick(done, null, connection),
         (error: unknown) => process.nextTick(done, error),
       );
   return wrapper;
-}
-
-/** The key is not enumerable, so that logging a connection does not print it. */
-function sslOptions({ key, ...pem }: Pick<mysql.SslOptions, 'ca' | 'cert' | 'key'>): mysql.SslOptions {
-  return Object.defineProperty({ ...pem, rejectUnauthorized: true, verifyIdentity: true }, 'key', { value: key });
 }
 
 /**

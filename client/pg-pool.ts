@@ -2,7 +2,7 @@ import { createSecureContext } from 'node:tls';
 import type pg from 'pg';
 import { takeCertificate, type CertificateOption } from './certificate-option.js';
 import type { CredentialCache } from './credential-cache.js';
-import { tlsOptionsBy } from './trust.js';
+import { poolTrust, sharedOptions } from './trust.js';
 
 /** The SQLSTATEs of a refused login. 28P01 is a wrong password. RDS Proxy sends 28000 for a user it no longer knows. */
 const REFUSALS = ['28P01', '28000'];
@@ -13,6 +13,8 @@ function isRefusal(error: unknown): boolean {
   const { code = '', message = '' } = error as { code?: string; message?: string };
   return REFUSALS.includes(code) || (code === PGBOUNCER.code && PGBOUNCER.refusal.test(message));
 }
+
+const sslOf = sharedOptions((pem) => ({ secureContext: createSecureContext(pem), rejectUnauthorized: true }));
 
 type Done = (error: Error | undefined, client?: pg.PoolClient, release?: (error?: Error | boolean) => void) => void;
 
@@ -37,13 +39,13 @@ function buildPool(
   const { config, pair } = takeCertificate(given);
   if ('connectionString' in config)
     throw new TypeError('A connectionString would override the secret; set host, port and database.');
-  const sslOf = tlsOptionsBy((pem) => ({ secureContext: createSecureContext(pem), rejectUnauthorized: true }), pair);
+  const trust = poolTrust(sslOf, pair);
 
   class Client extends driver.Client {
     constructor(options: pg.ClientConfig = {}) {
       const { credential, refusal } = cache._next();
       const { host = credential?.host, port = credential?.port, database = credential?.dbname } = options;
-      const ssl = config.ssl ?? sslOf(credential);
+      const ssl = config.ssl ?? trust.optionsFor(credential, host);
       super({ ...options, ssl, host, port, database, user: credential?.username, password: credential?.password });
       // During a back-off, fail with the last login's error and do not contact the database. The pool always passes a
       // callback.
@@ -60,7 +62,7 @@ function buildPool(
   pool.on('connect', () => cache._accepted());
   // `query` gets its connection here before it sends anything, so a retry never repeats a query.
   pool.connect = ((done?: Done) => {
-    const taking = cache._retry(() => take(), isRefusal);
+    const taking = cache._retry(() => trust.connect(take), isRefusal);
     const ended: Promise<unknown> = taking.catch(() => undefined).finally(() => waiting.delete(ended));
     waiting.add(ended);
     if (!done) return taking;
