@@ -1,11 +1,10 @@
 #!/usr/bin/env node
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
-import { parseDuration } from '../shared/schema/duration.js';
 import { LONGEST_REASON } from '../shared/schema/requester.js';
 import { EXIT, statusFor } from './exit.js';
 import { apply } from './commands/apply.js';
-import { check, wait } from './commands/check.js';
+import { check } from './commands/check.js';
 import { addCheckTarget } from './commands/check-target.js';
 import { discover } from './commands/discover.js';
 import { doctor } from './commands/doctor.js';
@@ -23,7 +22,9 @@ import { addState } from './commands/state.js';
 import { status } from './commands/status.js';
 import { addUnlock } from './commands/unlock.js';
 import { get, importKey, importValue } from './commands/value.js';
+import { addWait } from './commands/wait.js';
 import { watch } from './commands/watch.js';
+import { withdraw } from './commands/withdraw.js';
 import { Context, type GlobalOptions } from './context.js';
 import { Output } from './output.js';
 
@@ -102,6 +103,12 @@ command(
 )
   .option('--dry-run', 'show the plan, and change nothing')
   .option('--strict', 'look for drift now, and exit 3 if any is left');
+command(
+  'withdraw',
+  'take back the memberships and access that this config added (local store only)',
+  'withdraw --dry-run',
+  withdraw,
+).option('--dry-run', 'show the plan, and change nothing');
 command('rotate [ids...]', 'rotate once', 'rotate --all --request-id "$PIPELINE_ID"', rotate)
   .option('--all', 'every credential')
   .option('--request-id <id>', 'rotate only if this id has not been seen')
@@ -128,14 +135,7 @@ command('pause [names...]', 'stop everything automatic, for credentials or datab
 command('resume [names...]', 'end a pause; with no name, every pause', 'resume orders', resume)
   .option('--all', 'every credential')
   .addOption(reasonOption());
-command(
-  'wait <id>',
-  'return when the credential has settled and works, and print its version',
-  'wait orders/master',
-  wait,
-).addOption(
-  new Option('--timeout <duration>', 'give up after this long').argParser(duration).default(parseDuration('1h'), '1h'),
-);
+addWait(program);
 withShapeFlags(
   command(
     'get <id>',

@@ -2,7 +2,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { isChanging } from '../../shared/core/index.js';
 import { SECOND } from '../../shared/schema/duration.js';
-import { FAILURES } from '../../shared/schema/errors.js';
+import { FAILURES, KeyturnError } from '../../shared/schema/errors.js';
 import { EXIT, worstOf } from '../exit.js';
 import type { Context } from '../context.js';
 import { driftOf } from '../health.js';
@@ -73,7 +73,7 @@ export async function wait(context: Context, name: string, { timeout }: { timeou
         });
         return EXIT.done;
       }
-      if (failure && FAILURES[failure.code] === 'never') throw new Error(`${failure.message} (${failure.code})`);
+      if (failure && FAILURES[failure.code] === 'never') throw new KeyturnError(failure.code, failure.message);
       if (health === 'not-adopted' && backend.kind === 'local') throw new Error(NOT_APPLIED);
       if (
         health === 'drift' &&

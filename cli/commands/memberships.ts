@@ -1,5 +1,6 @@
 /** What `apply`, `check`, `doctor`, `pause`, `resume` and `status` do about memberships. */
 import { isAdopted } from '../../shared/core/index.js';
+import { KeyturnError } from '../../shared/schema/errors.js';
 import type { Finding } from '../../shared/schema/finding.js';
 import { ACCESS_ID_PREFIX, isClear, type MembershipStatus } from '../../shared/memberships/state.js';
 import type { MembershipCommand } from '../../shared/schema/job.js';
@@ -51,7 +52,7 @@ async function submit({ backend, output }: Context, label: string, id: string, c
     () => `Working on ${label}`,
     backend.memberships.submit(id, command),
   );
-  if (failure) throw new Error(`${failure.message} (${failure.code})`);
+  if (failure) throw new KeyturnError(failure.code, failure.message);
   if (status) output.say(`${label}: ${WORDS[status]}`);
   return status;
 }

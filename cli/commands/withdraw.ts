@@ -1,5 +1,6 @@
 /** Takes back the memberships and the access that this config added. It touches no user and no credential. */
 import { isClear } from '../../shared/memberships/state.js';
+import { KeyturnError } from '../../shared/schema/errors.js';
 import { labelOf } from '../../shared/schema/membership.js';
 import type { ListedMembership, Memberships } from '../backend.js';
 import type { Context } from '../context.js';
@@ -32,7 +33,7 @@ async function takeBack({ output }: Context, undeclared: Memberships, label: str
   if (listed.stage === 'stranded' && !isShared(listed)) throw new Error(STRANDED);
   const work = undeclared.submit(listed.id, { kind: 'apply' });
   const { standing, failure } = await output.progress(() => `Working on ${label}`, work);
-  if (failure) throw new Error(`${failure.message} (${failure.code})`);
+  if (failure) throw new KeyturnError(failure.code, failure.message);
   if (!standing) throw new Error(paused(listed));
   output.result(`${label}: ${standing === 'kept' ? KEPT : standing}`, { membership: label, result: standing });
   if (ownsOnPostgres(listed.state.last)) output.say(`${label}: ${STILL_OWNS}`);

@@ -1,5 +1,6 @@
 /** Refuses `deliver: [{file}]` entries that cannot work, or that would overwrite something. */
 import { dirname, resolve } from 'node:path';
+import { clientCertificateOf } from '../../shared/schema/client-certificate.js';
 import { ConfigError } from '../../shared/schema/config-file.js';
 import type { Config } from '../../shared/schema/config.js';
 import type { Definition } from '../../shared/schema/definition.js';
@@ -22,6 +23,9 @@ export function checkDeliveredFiles(
   for (const id of config.store?.type === 'file' ? definitions.keys() : [])
     taken.set(real(documents.describe(keyOf(id))), `the store's document for ${id}`);
   for (const { template } of files) if (template) taken.set(real(template), 'a template');
+  for (const { database } of definitions.values())
+    for (const [part, path] of Object.entries(clientCertificateOf(database.tls)?.files ?? {}))
+      taken.set(real(path), `tls.${part}`);
 
   for (const { credential, file, format, engine } of files) {
     const wrong = (problem: string) =>

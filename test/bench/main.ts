@@ -10,11 +10,12 @@ import { measureFiles } from './files.js';
 import { runFleet } from './fleet.js';
 import { loadedBytes } from './footprint.js';
 import { measureLoad, ROTATIONS } from './load.js';
+import { measurePools } from './pools.js';
 import { measureRotation } from './rotation.js';
 import { NODE, startPostgres } from './stage.js';
 import { startVault } from './vault.js';
 
-const PARTS = { rotation, load, files, fleet };
+const PARTS = { rotation, load, files, fleet, pools };
 
 await runCommand(main, { interrupted: 130, of: () => 1 });
 
@@ -97,6 +98,10 @@ async function files(server) {
   const results = Object.entries(await measureFiles(server, ROTATIONS));
   const rows = results.map(([name, { failures, logins }]) => [name, `${failures.length} of ${logins}`]);
   table(`With delivered files, over ${ROTATIONS} rotations and their retirements`, [['Who', 'Failed logins'], ...rows]);
+}
+
+function pools(server) {
+  table('Processor time of a pool', measurePools(server));
 }
 
 async function fleet(server) {
