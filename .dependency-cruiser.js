@@ -36,7 +36,14 @@ export default {
     forbid('the client takes only schemas and names, and no CDK', '^client/', {
       path: '^(infra|functions|sandbox|test|shared/(?!schema/)|node_modules/(aws-cdk-lib|constructs)/)',
     }),
-    forbid('the command imports only shared', '^cli/', { path: '^(infra|client|functions|sandbox|test)/' }),
+    forbid('the command imports only shared', '^cli/', {
+      path: '^(infra|client|functions|sandbox|test)/',
+      pathNot: '^infra/app\\.ts$',
+    }),
+    forbid('the command takes only types from the CDK app, and never imports the CDK', '^cli/', {
+      path: '^infra/app\\.ts$|^node_modules/(aws-cdk-lib|constructs)/',
+      dependencyTypesNot: ['type-only'],
+    }),
     forbid('handlers import only shared', '^functions/([^/]+)/', { path: '^(infra|sandbox|test|functions/(?!$1/))' }),
     forbid('the sandbox runs the bundles, not their source', '^sandbox/', { path: '^(functions|test)/' }),
     forbid('the trial does not know the sandbox', '^trial/', { path: '^(sandbox|test)/' }),

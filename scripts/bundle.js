@@ -48,8 +48,10 @@ async function buildAll() {
   const builds = await Promise.all([
     ...readdirSync(join(ROOT, 'functions')).map((name) => program(`functions/${name}`, `handlers/${name}`)),
     program('cli', 'cli'),
-    entryPoint('infra', 'index'),
-    entryPoint('client', 'client'),
+    entryPoint('infra/index.ts', 'index'),
+    entryPoint('client/index.ts', 'client'),
+    // `keyturn synth` supplies the CDK, which may be installed far from Keyturn. Everything else must be in the bundle.
+    entryPoint('infra/app.ts', 'app', { external: ['aws-cdk-lib', 'constructs'] }),
   ]);
   const files = new Map(builds.flatMap(({ outputFiles }) => outputFiles.map(({ path, text }) => [path, text])));
   // The package's entry points are CommonJS, because the apps that `cdk init` makes are.
@@ -83,20 +85,21 @@ function program(source, target) {
 }
 
 /**
- * @param {string} folder
+ * @param {string} source
  * @param {string} name
+ * @param {Pick<import('esbuild').BuildOptions, 'external' | 'packages'>} leftOut What the bundle requires at run time.
  */
-function entryPoint(folder, name) {
+function entryPoint(source, name, leftOut = { packages: 'external' }) {
   return build({
     ...COMMON,
-    entryPoints: [`${folder}/index.ts`],
+    entryPoints: [source],
     outfile: `dist/${name}.js`,
     format: 'cjs',
-    packages: 'external',
+    ...leftOut,
     // `infra/private/handler-function.ts` finds the handlers relative to `import.meta.url`, which CommonJS lacks, so
     // the bundle is given the URL that this source file would have in the installed package. The client gets no such
     // banner, because applications bundle it again.
-    ...(folder === 'infra' && {
+    ...(source.startsWith('infra/') && {
       define: { 'import.meta.url': 'moduleUrl' },
       banner: {
         js:

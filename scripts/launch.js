@@ -1,7 +1,7 @@
 // Starts every npm script and cdk.json's app: it installs what is missing, builds, and runs the command. It is plain
 // JavaScript, because on a fresh clone nothing that runs TypeScript is installed yet.
 import { spawn, spawnSync } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
 /** @param {string} path */
@@ -13,8 +13,12 @@ const compiled = async (path) => [await (await import('./compile.js')).compile(p
 
 /** @type {Record<string, () => string[] | Promise<string[]>>} */
 const COMMANDS = {
-  build: () => [inRoot('node_modules/typescript/bin/tsc'), '-p', inRoot('tsconfig.types.json')],
-  synth: () => typeScript('infra/app.ts'),
+  build: () => {
+    // tsc never deletes the declarations of a source file that is gone, and the package would ship them.
+    rmSync(inRoot('dist/types'), { recursive: true, force: true });
+    return [inRoot('node_modules/typescript/bin/tsc'), '-p', inRoot('tsconfig.types.json')];
+  },
+  synth: () => [inRoot('dist/cli/index.mjs'), 'synth'],
   start: () => compiled('sandbox/demo/main.ts'),
   sandbox: () => compiled('sandbox/main.ts'),
   trial: () => compiled('trial/main.ts'),
