@@ -1,5 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
+import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import { parseCLI } from 'vitest/node';
 import { LongestFirst } from './test/support/longest-first.ts';
@@ -16,6 +17,13 @@ export default defineConfig(({ mode }) => {
   // CI has just run `npm test`, and need not repeat the files that it ran whole.
   const leftOut = isQuick ? 'full' : process.env.KEYTURN_AFTER_QUICK && 'quick';
   return {
+    // The examples import the package by its name, as users do. The tests run them on the source.
+    resolve: {
+      alias: [
+        { find: /^keyturn$/, replacement: fileURLToPath(new URL('infra/index.ts', import.meta.url)) },
+        { find: /^keyturn\/client$/, replacement: fileURLToPath(new URL('client/index.ts', import.meta.url)) },
+      ],
+    },
     test: {
       include: FILES.filter((file) => tierOf(file) !== leftOut),
       env: {

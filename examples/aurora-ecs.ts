@@ -3,7 +3,7 @@ import { Duration, Stack, type App } from 'aws-cdk-lib';
 import { Port, Vpc } from 'aws-cdk-lib/aws-ec2';
 import * as ecs from 'aws-cdk-lib/aws-ecs';
 import * as rds from 'aws-cdk-lib/aws-rds';
-import { ConsumerRefresh, DatabaseSource, RotationTiming, Rotator, Strategy } from '../infra/index.js';
+import { ConsumerRefresh, DatabaseSource, RotationTiming, Rotator, Strategy } from 'keyturn';
 
 export function defineAuroraAndEcs(app: App): void {
   const data = new Stack(app, 'Data');

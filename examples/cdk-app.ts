@@ -6,7 +6,7 @@ import { Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Topic } from 'aws-cdk-lib/aws-sns';
-import { Database, DatabaseSource, RotationTiming, Rotator } from '../infra/index.js';
+import { Database, DatabaseSource, RotationTiming, Rotator } from 'keyturn';
 
 export function defineStacks(app: App): void {
   const platform = new Stack(app, 'Platform');

@@ -1,6 +1,6 @@
 import { Stack, type App } from 'aws-cdk-lib';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
-import { DatabaseSource, Kubernetes, Rotator, Strategy } from '../infra/index.js';
+import { DatabaseSource, Kubernetes, Rotator, Strategy } from 'keyturn';
 
 /** Keeps a user's login in a Secret on EKS, and rolls a Deployment after each change. The stack's output has the Role. */
 export function defineEks(app: App): void {

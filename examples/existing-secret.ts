@@ -1,6 +1,6 @@
 import { Duration, Stack, type App } from 'aws-cdk-lib';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
-import { AttachedRotation, RotationTiming, Rotator } from '../infra/index.js';
+import { AttachedRotation, RotationTiming, Rotator } from 'keyturn';
 
 /** Moves a secret from one of AWS's rotation functions to Keyturn. The secret's stack is not the rotator's. */
 export function defineExistingSecret(app: App): void {

@@ -8,7 +8,7 @@ import { Port, Vpc } from 'aws-cdk-lib/aws-ec2';
 import { Runtime } from 'aws-cdk-lib/aws-lambda';
 import { NodejsFunction } from 'aws-cdk-lib/aws-lambda-nodejs';
 import * as rds from 'aws-cdk-lib/aws-rds';
-import { DatabaseSource, Rotator } from '../infra/index.js';
+import { DatabaseSource, Rotator } from 'keyturn';
 
 export function defineLambda(app: App): void {
   const stack = new Stack(app, 'Api');

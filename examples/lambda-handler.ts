@@ -1,6 +1,6 @@
-/** A function that uses `keyturn/client`. In your own project, import from 'keyturn/client'. */
+/** A function that uses `keyturn/client`. */
 import pg from 'pg';
-import { createPgPool, CredentialCache } from '../client/index.js';
+import { createPgPool, CredentialCache } from 'keyturn/client';
 
 const cache = new CredentialCache({ secretId: process.env.DATABASE_SECRET ?? '' });
 const pool = createPgPool(pg, cache, { max: 2 });

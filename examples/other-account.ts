@@ -6,7 +6,7 @@ import * as iam from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Queue } from 'aws-cdk-lib/aws-sqs';
-import { DatabaseSource, EventPatterns, Rotator } from '../infra/index.js';
+import { DatabaseSource, EventPatterns, Rotator } from 'keyturn';
 
 const region = 'us-east-1';
 const [OWNER, READER] = ['111111111111', '222222222222'];

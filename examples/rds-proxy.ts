@@ -2,7 +2,7 @@
 import { Lazy, Stack, type App } from 'aws-cdk-lib';
 import { Vpc } from 'aws-cdk-lib/aws-ec2';
 import * as rds from 'aws-cdk-lib/aws-rds';
-import { DatabaseSource, Rotator, Strategy } from '../infra/index.js';
+import { DatabaseSource, Rotator, Strategy } from 'keyturn';
 
 export function defineRdsProxy(app: App): void {
   const stack = new Stack(app, 'Proxied');

@@ -3,7 +3,7 @@ import { Stack, type App } from 'aws-cdk-lib';
 import { SecurityGroup, Vpc } from 'aws-cdk-lib/aws-ec2';
 import { SnsTopic } from 'aws-cdk-lib/aws-events-targets';
 import { Topic } from 'aws-cdk-lib/aws-sns';
-import { Database, DatabaseSource, Membership, Rotator } from '../infra/index.js';
+import { Database, DatabaseSource, Membership, Rotator } from 'keyturn';
 
 export function definePlatformApp(app: App): void {
   const stack = new Stack(app, 'SharedRotator');
