@@ -20,6 +20,8 @@ import { Lambda } from './lambda/lambda.js';
 
 /** Holds the stand-in for each AWS service, and connects them: for example, it delivers a rule's event to its queue. */
 export class Cloud {
+  /** Stands in for S3: for the `s3://` URL of each uploaded zip, the folder that it was unpacked into. */
+  readonly uploadedCode = new Map<string, string>();
   readonly iam: Iam;
   readonly logs = new Logs();
   readonly sqs: Sqs;

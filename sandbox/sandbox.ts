@@ -17,6 +17,7 @@ import type { Timer } from './aws/scheduler.js';
 import { Cloud } from './cloud.js';
 import { CustomResources } from './cloudformation/custom-resources.js';
 import { DeployedStack, type Resource, type Template } from './cloudformation/deployed-stack.js';
+import { withParameters } from './cloudformation/parameters.js';
 import { stackService } from './cloudformation/stack-service.js';
 import { control } from './control.js';
 import { Time } from './time.js';
@@ -113,6 +114,12 @@ export class Sandbox {
       const [stack, template] = [this.stack(stackName), options.edit?.(declared) ?? declared];
       if (!stack.has(template)) await this.drive(stack.deploy(template, directory));
     }
+  }
+
+  /** Deploys a template that no CDK app comes with. Its functions' code must be in `cloud.uploadedCode`. */
+  async deployTemplate(stackName: string, template: Template, parameters: Record<string, string>): Promise<void> {
+    const filled = withParameters(template, parameters);
+    await this.drive(this.stack(stackName).deploy(filled, ''));
   }
 
   async destroy(stackName: string): Promise<void> {

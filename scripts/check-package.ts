@@ -1,8 +1,8 @@
 /**
  * Installs the package as a user would, once from `npm pack` and once from a git URL of the last commit, each time in a
- * new folder outside the checkout. Then it uses the client, the command and the constructs: the first time with the
- * checkout's CDK, and the second with the oldest that the package allows. It needs the npm registry, so CI runs it and the
- * test suites do not.
+ * new folder outside the checkout. Then it uses the client, the command from `init` on, and the constructs: the first
+ * time with the checkout's CDK, and the second with the oldest that the package allows. It needs the npm registry, so CI
+ * runs it and the test suites do not.
  */
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
@@ -61,11 +61,18 @@ function installed(name: string): string {
 
 async function check(name: string, source: string, admin: Login, cdk: string[]): Promise<void> {
   const cwd = mkdtempSync(join(scratch, name));
-  const env = { ...process.env, ...sdkEnvironment('http://127.0.0.1:9'), ADMIN_PASSWORD: admin.password };
+  const quiet = { CDK_DISABLE_CLI_TELEMETRY: 'true', CDK_DISABLE_VERSION_CHECK: 'true', CDK_HOME: cwd };
+  const env = {
+    ...process.env,
+    ...sdkEnvironment('http://127.0.0.1:9'),
+    ...quiet,
+    KEYTURN_ADMIN_PASSWORD: admin.password,
+  };
   const run = (program: string, ...words: string[]) =>
     execFileSync(program, words, { cwd, env, encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] });
   const write = (file: string, content: unknown) =>
     writeFileSync(join(cwd, file), typeof content === 'string' ? content : JSON.stringify(content));
+  const read = (file: string) => readFileSync(join(cwd, file), 'utf8');
   const install = (...packages: string[]) =>
     run('npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...packages);
   write('package.json', { name: 'mine', private: true });
@@ -78,23 +85,16 @@ async function check(name: string, source: string, admin: Login, cdk: string[]):
     "require('keyturn/client').parseEvent.call; import('keyturn/client').then((m) => m.createPgPool.call)",
   );
 
-  const { host, port } = postgres;
-  const orders = {
-    engine: 'postgres',
-    host,
-    port,
-    tls: { ca: 'ca.pem' },
-    admin: { username: admin.username, passwordEnv: 'ADMIN_PASSWORD' },
-  };
+  for (const shipped of ['CONTRIBUTING.md', 'docs/start-aws.md', 'examples/terraform/stack/main.tf'])
+    assert(existsSync(join(cwd, 'node_modules/keyturn', shipped)), `The package lacks ${shipped}.`);
+
+  const keyturn = (...words: string[]) => run('npx', '--no', '--', 'keyturn', ...words);
+  const uri = `postgres://${name}@${postgres.host}:${postgres.port}/postgres?sslrootcert=ca.pem`;
   write('ca.pem', postgres.ca);
-  write('keyturn.yaml', {
-    store: { type: 'file' },
-    databases: { orders: { ...orders, users: { app: { username: name, create: true } } } },
-  });
-  const after = (...words: string[]) =>
-    run('npx', '--no', 'keyturn', ...words) &&
-    (JSON.parse(run('npx', '--no', 'keyturn', 'get', 'orders/app')) as Login);
-  const [first, second] = [after('apply'), after('rotate', 'orders/app')];
+  keyturn('init', '--local', '--config', 'local.yaml', '--uri', uri, '--admin', admin.username);
+  const local = (...words: string[]) => keyturn('--config', 'local.yaml', ...words);
+  const after = (...words: string[]) => local(...words) && (JSON.parse(local('get', `postgres/${name}`)) as Login);
+  const [first, second] = [after('apply'), after('rotate', `postgres/${name}`)];
   assert(
     first && second && (await postgres.accepts(second)) && !(await postgres.accepts(first)),
     'The command did not rotate.',
@@ -103,11 +103,18 @@ async function check(name: string, source: string, admin: Login, cdk: string[]):
   install(...cdk, installed('@types/node'), 'typescript@5');
   assert(!existsSync(join(cwd, 'node_modules/esbuild')), 'esbuild was installed with the package.');
   write('app.ts', APP);
-  for (const example of EXAMPLES)
-    write(`${example}.ts`, readFileSync(`examples/${example}.ts`, 'utf8').replace('../infra/index.js', 'keyturn'));
+  for (const example of EXAMPLES) write(`${example}.ts`, read(`node_modules/keyturn/examples/${example}.ts`));
   write('tsconfig.json', TSCONFIG);
   run('npx', '--no', 'tsc');
   run(process.execPath, 'app.js');
-  assert.match(readFileSync(join(cwd, 'cdk.out/Mine.template.json'), 'utf8'), /Custom::KeyturnCredential/);
+  assert.match(read('cdk.out/Mine.template.json'), /Custom::KeyturnCredential/);
+
+  keyturn('init');
+  // The checkout's cdk command saves an install. It runs the app that the new cdk.json names.
+  run(resolve('node_modules/.bin/cdk'), 'synth', '--no-notices', '--no-lookups', '--no-version-reporting', '--quiet');
+  keyturn('synth', '--out', 'plain');
+  const idsIn = (file: string) => Object.keys((JSON.parse(read(file)) as { Resources: object }).Resources);
+  assert.match(read('plain/template.json'), /Custom::KeyturnCredential/);
+  assert.deepEqual(idsIn('plain/template.json'), idsIn('cdk.out/Keyturn.template.json'));
   console.log(`The package works when installed from a ${name === 'git' ? 'git URL' : name}, with ${cdk[0]}.`);
 }

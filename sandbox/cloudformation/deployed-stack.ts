@@ -10,6 +10,7 @@ import { RESOURCE_TYPES, type Deployed } from './resource-types.js';
 
 export interface Template {
   readonly Description?: string;
+  readonly Parameters?: Record<string, { Type: string; Default?: string; AllowedPattern?: string }>;
   readonly Resources?: Record<string, Declared>;
   readonly Outputs?: Record<string, { Value: unknown; Export?: { Name: unknown } }>;
 }

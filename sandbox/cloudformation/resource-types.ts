@@ -218,7 +218,7 @@ export const RESOURCE_TYPES: Record<string, Put> = {
 
   'AWS::Lambda::Function': (
     properties: {
-      Code: { S3Key?: string };
+      Code: { S3Bucket?: string; S3Key?: string };
       Handler: string;
       Role: string;
       Timeout?: number;
@@ -226,7 +226,7 @@ export const RESOURCE_TYPES: Record<string, Put> = {
       Environment?: { Variables: Record<string, string> };
       DeadLetterConfig?: { TargetArn: string };
     },
-    { cloud: { lambda }, name, assembly },
+    { cloud: { lambda, uploadedCode }, name, assembly },
   ) => {
     const {
       Code,
@@ -237,7 +237,9 @@ export const RESOURCE_TYPES: Record<string, Put> = {
       DeadLetterConfig,
     } = properties;
     if (!Code.S3Key) throw new Error('The sandbox runs only code from assets.');
-    const folder = join(assembly, `asset.${Code.S3Key.replace(/\.zip$/, '')}`);
+    const url = `s3://${Code.S3Bucket}/${Code.S3Key}`;
+    const folder = assembly ? join(assembly, `asset.${Code.S3Key.replace(/\.zip$/, '')}`) : uploadedCode.get(url);
+    if (folder === undefined) throw new Error(`NoSuchKey: nothing was uploaded to ${url}.`);
     const environment = Environment?.Variables ?? {};
     lambda.functions.set(name, {
       name,
