@@ -111,7 +111,15 @@ async function check(name: string, source: string, admin: Login, cdk: string[]):
 
   keyturn('init');
   // The checkout's cdk command saves an install. It runs the app that the new cdk.json names.
-  run(resolve('node_modules/.bin/cdk'), 'synth', '--no-notices', '--no-lookups', '--no-version-reporting', '--quiet');
+  run(
+    resolve('node_modules/.bin/cdk'),
+    'synth',
+    '--no-notices',
+    '--no-lookups',
+    '--no-version-reporting',
+    '--no-validation',
+    '--quiet',
+  );
   keyturn('synth', '--out', 'plain');
   const idsIn = (file: string) => Object.keys((JSON.parse(read(file)) as { Resources: object }).Resources);
   assert.match(read('plain/template.json'), /Custom::KeyturnCredential/);

@@ -96,7 +96,8 @@ function databaseLines(setup: Setup, fill: Fill): Line[] {
 function tlsLines(tls: Setup['tls']): Line[] {
   if (tls === 'disable') return ['tls: disable # Nothing is encrypted. Remove this line once the server has TLS.'];
   const { ca, serverName } = tls;
-  if (!ca && !serverName) return ['tls: verify-full # For a CA that is neither public nor of RDS: { ca: ca.pem }'];
+  if (!ca && !serverName)
+    return ['tls: verify-full # Trusts the RDS CAs and public ones. For your own CA, write { ca: ca.pem }'];
   return [
     'tls:',
     ...indent([
