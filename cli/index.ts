@@ -11,6 +11,7 @@ import { doctor } from './commands/doctor.js';
 import { duration } from './commands/duration-option.js';
 import { withFileFlags, withShapeFlags } from './commands/file-options.js';
 import { history } from './commands/history.js';
+import { addInit } from './commands/init.js';
 import { addKubernetesRole } from './commands/kubernetes-role.js';
 import { pause, resume } from './commands/pause.js';
 import { report, REPORT_FORMATS } from './commands/report.js';
@@ -20,6 +21,7 @@ import { sessions } from './commands/sessions.js';
 import { run } from './commands/run.js';
 import { addState } from './commands/state.js';
 import { status } from './commands/status.js';
+import { addSynth } from './commands/synth.js';
 import { addUnlock } from './commands/unlock.js';
 import { get, importKey, importValue } from './commands/value.js';
 import { addWait } from './commands/wait.js';
@@ -51,10 +53,7 @@ const program = new Command('keyturn')
     count,
   )
   .configureHelp({ showGlobalOptions: true })
-  .configureOutput({
-    outputError: (text, write) =>
-      output.isJson ? output.error(text.replace(/^error: /, '').trim(), { code: 'usage' }) : write(text),
-  })
+  .configureOutput({ outputError: printUsageError })
   .exitOverride()
   .addHelpText(
     'after',
@@ -83,6 +82,13 @@ function command<Parts extends unknown[]>(
     );
 }
 
+function printUsageError(whole: string, write: (text: string) => void): void {
+  // The parser quotes a word that it does not know, and that may be a connection URI with its password.
+  const text = whole.replace(/(:\/\/[^:/]*:).*@/, '$1[password]@');
+  if (output.isJson) output.error(text.replace(/^error: /, '').trim(), { code: 'usage' });
+  else write(text);
+}
+
 function count(text: string): number {
   if (/^[1-9]\d{0,2}$/.test(text)) return Number(text);
   throw new InvalidArgumentError('Give a whole number from 1 to 999.');
@@ -95,6 +101,8 @@ function reasonOption(): Option {
   });
 }
 
+addInit(program);
+addSynth(program);
 command(
   'apply',
   'create or adopt what is declared, and do whatever is due (local store only)',

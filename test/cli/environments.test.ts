@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { project } from '../support/cli.js';
-import { blockUnder } from '../support/manual.js';
+import { blockUnder } from '../support/pages.js';
 import { unique, usePostgres } from '../support/servers.js';
 
 const server = usePostgres();

@@ -1,20 +1,11 @@
 /** The recipes of the pages for AWS, run by OpenTofu and the AWS CLI against moto. */
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
-import { join, resolve } from 'node:path';
+import { cpSync, mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { CloudFormationClient, DescribeStacksCommand, GetTemplateCommand } from '@aws-sdk/client-cloudformation';
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { sdkEnvironment } from '../../sandbox/account.js';
-import { onPath } from '../../sandbox/programs/programs.js';
+import { onPath, toolBin } from '../../sandbox/programs/programs.js';
 import { runCli } from '../support/cli.js';
 import { startMoto } from '../support/moto.js';
 import { codeOf, readerFolder } from '../support/pages.js';
@@ -24,8 +15,8 @@ const code = codeOf('docs/cloudformation.md');
 
 /** The folder with the providers that `npm run tools` installed. */
 function providerPlugins() {
-  const plugins = resolve('.tools/terraform-providers/plugins');
-  if (!existsSync(plugins)) throw new Error('The Terraform providers are not installed: run "npm run tools".');
+  const plugins = toolBin('terraform-providers');
+  if (!plugins) throw new Error('The Terraform providers are not installed: run "npm run tools".');
   return plugins;
 }
 

@@ -2,7 +2,7 @@
 import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
-import { blockUnder } from '../support/manual.js';
+import { blockUnder } from '../support/pages.js';
 import { filesHolding, gpgKeyring, recipe } from '../support/store-recipes.js';
 import { describeWith } from '../support/tools.js';
 import { PLAIN, workspace } from './workspace.js';

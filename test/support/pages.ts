@@ -17,6 +17,15 @@ export function codeOf(page) {
   };
 }
 
+/** The first code block in that language under the heading. */
+export function blockUnder(page, heading, language) {
+  const text = readFileSync(`docs/${page}.md`, 'utf8');
+  const start = text.indexOf(`# ${heading}\n`);
+  const block = start === -1 ? undefined : new RegExp(`\`\`\`${language}\\n(.*?)\`\`\``, 's').exec(text.slice(start));
+  if (!block) throw new Error(`docs/${page}.md has no ${language} block under "${heading}".`);
+  return block[1];
+}
+
 /** A folder in which Keyturn and these packages are installed. `sh` runs a script there, and throws if it fails. */
 export function readerFolder(packages = []) {
   const folder = temporaryFolder();

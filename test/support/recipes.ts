@@ -1,18 +1,12 @@
 /** Runs the manual's recipes with the real programs, offline. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { BIN } from './cli.js';
 import { temporaryFolder } from './temporary-folder.js';
-
-/** The first block of code in this language that follows the heading. */
-export function recipe(page, heading, language) {
-  const [, section] = readFileSync(page, 'utf8').split(`\n## ${heading}\n`);
-  return new RegExp(`\`\`\`${language}\n(.*?)\`\`\``, 's').exec(section)[1];
-}
 
 /** A PATH on which `keyturn` is the built command, with `more` after its arguments. */
 export function pathWithKeyturn(more = '') {

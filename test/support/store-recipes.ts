@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { parse } from 'yaml';
 import { project } from './cli.js';
-import { blockUnder } from './manual.js';
+import { blockUnder } from './pages.js';
 
 export const recipe = (heading) => parse(blockUnder('stores', heading, 'yaml')).store;
 

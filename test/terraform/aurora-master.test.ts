@@ -6,12 +6,13 @@ import { transformSync } from 'esbuild';
 import { expect, it } from 'vitest';
 import { MINUTE } from '../../shared/schema/duration.js';
 import { bareRds } from '../support/bare-rds.js';
-import { pathWithKeyturn, recipe, runProgram, tofuIn } from '../support/recipes.js';
+import { blockUnder } from '../support/pages.js';
+import { pathWithKeyturn, runProgram, tofuIn } from '../support/recipes.js';
 import { usePostgres } from '../support/servers.js';
 import { temporaryFolder } from '../support/temporary-folder.js';
 import { describeWith } from '../support/tools.js';
 
-const PAGE = 'docs/aurora-master.md';
+const PAGE = 'aurora-master';
 const server = usePostgres();
 
 /** A cluster that is available, and whose master Aurora rotates after the command's first look. */
@@ -30,7 +31,7 @@ async function aboutToRotate() {
 describeWith('opentofu', 'OpenTofu', (bin) => {
   describeWith('terraform-providers', 'with the aws provider', (plugins) => {
     it('reads the final version of the master, and prints no password', async () => {
-      expect(recipe(PAGE, 'Terraform and OpenTofu', 'hcl')).toBe(
+      expect(blockUnder(PAGE, 'Terraform and OpenTofu', 'hcl')).toBe(
         readFileSync('examples/terraform/aurora/master.tf', 'utf8'),
       );
       const { rds, tooEarly, finalVersion, env } = await aboutToRotate();
@@ -92,7 +93,7 @@ describeWith('pulumi', 'Pulumi', (bin) => {
   it('waits for nothing in the first preview, and then reads the final password as a secret', async () => {
     const { rds, tooEarly, env } = await aboutToRotate();
     const folder = temporaryFolder();
-    const { code } = transformSync(recipe(PAGE, 'Pulumi', 'ts'), { loader: 'ts', format: 'cjs' });
+    const { code } = transformSync(blockUnder(PAGE, 'Pulumi', 'ts'), { loader: 'ts', format: 'cjs' });
     writeFileSync(join(folder, 'settled-master.cjs'), code);
     writeFileSync(join(folder, 'program.cjs'), PULUMI_PROGRAM);
     const offline = {

@@ -3,13 +3,14 @@ import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { project } from '../support/cli.js';
-import { recipe, tofuIn } from '../support/recipes.js';
+import { blockUnder } from '../support/pages.js';
+import { tofuIn } from '../support/recipes.js';
 import { rolesOn } from '../support/roles.js';
 import { addUser, usePostgres } from '../support/servers.js';
 import { temporaryFolder } from '../support/temporary-folder.js';
 import { describeWith } from '../support/tools.js';
 
-const PAGE = 'docs/terraform.md';
+const PAGE = 'terraform';
 const [APPLY, DESTROY] = ['apply', 'destroy'].map((word) => [word, '-auto-approve']);
 const saying = (words) => expect.stringContaining(words);
 
@@ -19,13 +20,13 @@ describeWith('opentofu', 'the memberships module', (bin) => {
   /** The page's config and code, with the test's server and a store outside the checkout. */
   async function repository() {
     const [roles, user] = [rolesOn(server), await addUser(server)];
-    const { store, memberships } = parse(recipe(PAGE, 'Memberships', 'yaml'));
+    const { store, memberships } = parse(blockUnder(PAGE, 'Memberships', 'yaml'));
     const home = project(server, { users: {}, store: { ...store, path: temporaryFolder() } });
     const declare = (...names) => {
       home.config.memberships = names.map((role) => ({ ...memberships[0], username: user.username, role }));
       home.save();
     };
-    writeFileSync(home.path('main.tf'), recipe(PAGE, 'Memberships', 'hcl'));
+    writeFileSync(home.path('main.tf'), blockUnder(PAGE, 'Memberships', 'hcl'));
     const tofu = tofuIn(home.folder, { bin, env: home.env });
     await tofu('init');
     return { roles, user, home, declare, tofu };

@@ -1,11 +1,12 @@
 import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { project } from '../support/cli.js';
-import { recipe, tofuIn } from '../support/recipes.js';
+import { blockUnder } from '../support/pages.js';
+import { tofuIn } from '../support/recipes.js';
 import { unique, usePostgres } from '../support/servers.js';
 import { describeWith } from '../support/tools.js';
 
-const PAGE = 'docs/terraform.md';
+const PAGE = 'terraform';
 const saying = (words) => expect.stringContaining(words);
 const release = (value) => ['apply', '-auto-approve', `-var=release=${value}`];
 
@@ -56,7 +57,8 @@ describeWith('opentofu', 'OpenTofu', (bin) => {
   });
 
   describeWith('terraform-providers', 'with the rotation module', (plugins) => {
-    const rotating = (more = '') => recipe(PAGE, 'Rotate when a value changes', 'hcl').replace(/}\n$/, `${more}\n}\n`);
+    const rotating = (more = '') =>
+      blockUnder(PAGE, 'Rotate when a value changes', 'hcl').replace(/}\n$/, `${more}\n}\n`);
 
     it('does the same', async () => {
       await expectOneRotationForEachChange(await applied(rotating(), plugins));
@@ -75,7 +77,7 @@ describeWith('opentofu', 'OpenTofu', (bin) => {
     });
 
     it('hands the new credential on, and has no password in any output, the state or a saved plan', async () => {
-      const { app, tofu } = await applied(recipe(PAGE, 'Read the credential', 'hcl'), plugins);
+      const { app, tofu } = await applied(blockUnder(PAGE, 'Read the credential', 'hcl'), plugins);
       writeFileSync(app.path('migrate'), '#!/bin/sh\nprintf %s "$DATABASE_URL" > seen\n', { mode: 0o755 });
       const logins = [await app.current()];
       for (const value of [42, 43]) {
