@@ -23,15 +23,12 @@ export interface GlobalOptions {
 
 /** What every command is given: the backend, the output, and the steps that commands share. */
 export class Context {
-  private readonly interrupts: Interrupts;
-
   private constructor(
     readonly backend: Backend,
     readonly output: Output,
+    private readonly interrupts: Interrupts,
     private readonly mostAtOnce: number,
-  ) {
-    this.interrupts = new Interrupts(output, () => backend.isMidChange());
-  }
+  ) {}
 
   static async open({ config: file = 'keyturn.yaml', stack, json = false, parallel }: GlobalOptions): Promise<Context> {
     const config = stack === undefined ? readConfig(file) : undefined;
@@ -40,7 +37,12 @@ export class Context {
     const backend = config?.store
       ? localBackend(config, config.store, file)
       : await (await import('./deployed-backend.js')).deployedBackend(stack ?? config?.aws?.stackName ?? 'Keyturn');
-    return new Context(backend, output, parallel ?? backend.parallel.most);
+    return new Context(
+      backend,
+      output,
+      new Interrupts(output, () => backend.isMidChange()),
+      parallel ?? backend.parallel.most,
+    );
   }
 
   /** The credentials with these ids, or all. With `databases`, a database's key stands for its credentials. */
@@ -66,15 +68,19 @@ export class Context {
     return worstOf(statuses);
   }
 
-  /** The same for several credentials at once. What they print still comes in the order of the ids. */
-  async forEachAtOnce(ids: string[], work: (id: string) => Promise<number>): Promise<number> {
-    if (ids.length < 2) return this.forEach(ids, work);
+  /** The same for several credentials at once. Each gets a context of its own, which prints in the order of the ids. */
+  async forEachAtOnce(ids: string[], work: (own: Context, id: string) => Promise<number>): Promise<number> {
+    if (ids.length < 2) return this.forEach(ids, (id) => work(this, id));
     const lines = new OrderedLines();
     const working = new Set<string>();
     let done = 0;
     const all = inParallel(ids, { ...this.backend.parallel, most: this.mostAtOnce }, (id, index) => {
       working.add(id);
-      return lines.task(index, () => this.attempt(id, work)).finally(() => (working.delete(id), done++));
+      const task = lines.task(index, (inTurn) => {
+        const own = new Context(this.backend, new Output(this.output.isJson, inTurn), this.interrupts, 1);
+        return own.attempt(id, () => work(own, id));
+      });
+      return task.finally(() => (working.delete(id), done++));
     });
     const progress = () => {
       const [oldest] = working;

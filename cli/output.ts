@@ -7,7 +7,6 @@ import { CREDENTIAL_ID_PATTERN, DETAIL_TYPE } from '../shared/schema/names.js';
 import { printable, printableJson } from '../shared/schema/outside-text.js';
 import { UNKNOWN_VERSION } from '../shared/core/index.js';
 import { codeOf, type ErrorCode } from './exit.js';
-import { isInOrderedTask, printInOrder } from './ordered-lines.js';
 
 type Colour = 'green' | 'yellow' | 'red';
 export type Cell = string | { text: string; colour: Colour };
@@ -17,39 +16,43 @@ const PROGRESS_AFTER = 2 * SECOND;
 const PROGRESS_EVERY = 10 * SECOND;
 
 export class Output {
-  constructor(readonly isJson: boolean) {}
+  /** `inTurn` is for one of several tasks that run at once. It holds each line back until that task's turn has come. */
+  constructor(
+    readonly isJson: boolean,
+    private readonly inTurn?: (print: () => void) => void,
+  ) {}
 
   /** Prints a result: `data` with --json, and otherwise `text`. */
   result(text: string, data: unknown): void {
     if (this.isJson) this.json(data);
-    else stdout(printable(text));
+    else this.stdout(printable(text));
   }
 
   /** Prints `data` as JSON, with or without --json. */
   json(data: unknown): void {
-    stdout(printableJson(JSON.stringify(data)));
+    this.stdout(printableJson(JSON.stringify(data)));
   }
 
   /** Prints a remark on what a command did. With --json it goes to stderr, so that stdout holds only results. */
   say(text: string): void {
     if (this.isJson) this.warn(text);
-    else stdout(printable(text));
+    else this.stdout(printable(text));
   }
 
   /** Prints a note on stderr. With --json, one that starts with "warning: " is marked as a warning. */
   warn(text: string): void {
     const message = text.replace(/^warning: /, '');
-    if (this.isJson) jsonOnStderr({ [message === text ? 'note' : 'warning']: { message } });
-    else stderr(printable(text));
+    if (this.isJson) this.jsonOnStderr({ [message === text ? 'note' : 'warning']: { message } });
+    else this.stderr(printable(text));
   }
 
   /** `subject` is the credential, membership or document that the error is about. */
   error(message: string, { code, subject }: { code: ErrorCode; subject?: string | undefined }): void {
     const credential = subject !== undefined && CREDENTIAL_ID_PATTERN.test(subject) ? subject : undefined;
     const whole = subject === undefined ? message : `${subject}: ${message}`;
-    if (this.isJson) return jsonOnStderr({ error: { code, message: whole, credential } });
+    if (this.isJson) return this.jsonOnStderr({ error: { code, message: whole, credential } });
     const text = code in FAILURES ? `${whole} (${code})` : whole;
-    stderr(`${paint('red', 'error:', process.stderr)} ${printable(text)}`);
+    this.stderr(`${paint('red', 'error:', process.stderr)} ${printable(text)}`);
   }
 
   /** Prints what was thrown. */
@@ -86,7 +89,7 @@ export class Output {
         const text = column === rest.length ? textOf(cell) : textOf(cell).padEnd(widths[column] ?? 0);
         return typeof cell === 'string' ? text : paint(cell.colour, text, process.stdout);
       });
-      stdout(cells.join(GAP).trimEnd());
+      this.stdout(cells.join(GAP).trimEnd());
     }
   }
 
@@ -94,13 +97,13 @@ export class Output {
   paragraph(text: string, width: number): void {
     const room = width - GAP.length;
     const lines = printable(text).match(new RegExp(`\\S.{0,${room - 1}}(?=\\s|$)|\\S{${room}}`, 'g')) ?? [];
-    stdout(lines.join(`\n${GAP}`));
+    this.stdout(lines.join(`\n${GAP}`));
   }
 
   /** Waits for the work, and prints a progress line now and then if it takes more than two seconds. */
   async progress<Result>(what: () => string, work: Promise<Result>): Promise<Result> {
     // Several credentials at once have one line for all.
-    if (isInOrderedTask()) return work;
+    if (this.inTurn) return work;
     const started = Date.now();
     const tell = () => {
       this.warn(`${what()} (${span(Date.now() - started)}) ...`);
@@ -109,18 +112,23 @@ export class Output {
     let timer = setTimeout(tell, PROGRESS_AFTER);
     return work.finally(() => clearTimeout(timer));
   }
-}
 
-function stdout(line: string): void {
-  printInOrder(() => console.log(line));
-}
+  private stdout(line: string): void {
+    this.print(() => console.log(line));
+  }
 
-function stderr(line: string): void {
-  printInOrder(() => console.error(line));
-}
+  private stderr(line: string): void {
+    this.print(() => console.error(line));
+  }
 
-function jsonOnStderr(data: unknown): void {
-  stderr(printableJson(JSON.stringify(data)));
+  private jsonOnStderr(data: unknown): void {
+    this.stderr(printableJson(JSON.stringify(data)));
+  }
+
+  private print(now: () => void): void {
+    if (this.inTurn) this.inTurn(now);
+    else now();
+  }
 }
 
 const COLOURS: Record<string, Colour> = {

@@ -13,7 +13,7 @@ export async function apply(context: Context, options: ApplyOptions): Promise<nu
     throw new UsageError('apply is for a config with "store:". A stack is applied by "cdk deploy".');
   const act = options.dryRun ? showPlan : applyOne;
   return worstOf([
-    await context.forEachAtOnce(await context.select('all'), (id) => act(context, id, options)),
+    await context.forEachAtOnce(await context.select('all'), (own, id) => act(own, id, options)),
     await applyRemoved(context, options),
     await applyMemberships(context, options),
   ]);

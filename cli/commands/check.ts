@@ -17,9 +17,9 @@ export async function check(
   names: string[],
   { repair = false }: { repair?: boolean },
 ): Promise<number> {
-  const { output, backend } = context;
   const selection = names.length > 0 ? names : 'all';
-  const exit = await context.forEachAtOnce(await context.select(selection), async (id) => {
+  const exit = await context.forEachAtOnce(await context.select(selection), async (context, id) => {
+    const { output, backend } = context;
     const answer = await context.submit(id, { kind: 'check', repair });
     // A broken admin (the `audit` lane) is not drift. It is printed below as a warning, with any other problems.
     const failures = answer.failures.filter(({ lane }) => lane !== 'audit');

@@ -15,7 +15,7 @@ export async function doctor(context: Context, names: string[]): Promise<number>
   const selection = names.length > 0 ? names : 'all';
   const ids = await context.select(selection, { databases: true });
   const found = new Map<string, Finding[]>();
-  const exit = await context.forEachAtOnce(ids, async (credential) => {
+  const exit = await context.forEachAtOnce(ids, async (context, credential) => {
     const findings = await context.output.progress(() => `Examining ${credential}`, examine(context, credential));
     found.set(credential, findings);
     return findings.some(({ result }) => result === 'failed') ? EXIT.failed : EXIT.done;

@@ -15,7 +15,7 @@ export interface Asked extends Answer {
   /** Whether a stack has kept the request, to try it again soon. `outcome` then waits for that. */
   readonly isWaiting: boolean;
   /** Prints the failures, and returns the exit status. */
-  readonly outcome: () => Promise<number>;
+  readonly outcome: (context: Context) => Promise<number>;
 }
 
 export async function ask(context: Context, id: string, request: Request, { waits = true } = {}): Promise<Asked> {
@@ -43,7 +43,7 @@ export async function ask(context: Context, id: string, request: Request, { wait
     context.backend.kind === 'deployed' &&
     answer.failures.some(({ code, lane }) => lane === 'change' && ['patient', 'quiet'].includes(FAILURES[code]));
   const isWaiting = mayPass && !refusal;
-  const outcome = async () => {
+  const outcome = async (context: Context) => {
     const status = isWaiting ? await follow(context, id, request, answer) : context.report(id, answer);
     return refusal && refusal.by !== 'repeat' ? EXIT.failed : status;
   };

@@ -31,9 +31,9 @@ export async function reset(
   }
   const attribution = await context.attribution(reason);
   /** For each reset that was sent and is not finished, what waits for its end. */
-  const waiting = new Map<string, () => Promise<number>>();
+  const waiting = new Map<string, (context: Context) => Promise<number>>();
   const sent = new Set<string>();
-  const exit = await context.forEachAtOnce(ids, async (id) => {
+  const exit = await context.forEachAtOnce(ids, async (context, id) => {
     const request = {
       kind: 'request',
       action: 'reset',
@@ -44,16 +44,16 @@ export async function reset(
     const asked = await ask(context, id, request, { waits: false });
     sent.add(id);
     const isSlow = context.backend.kind === 'local' && asked.failures.some(({ code }) => code === 'database-unsettled');
-    const conclude = async () =>
+    const conclude = async (context: Context) =>
       concludeReset(context, id, isSlow ? await ask(context, id, request) : asked, terminateSessions);
-    if (!asked.isWaiting && !isSlow) return conclude();
+    if (!asked.isWaiting && !isSlow) return conclude(context);
     waiting.set(id, conclude);
     return EXIT.done;
   });
   // Waiting for a service, and delivering events, come after all the requests, so that neither holds up another reset.
   const waited = await context.forEachAtOnce(
     ids.filter((id) => waiting.has(id)),
-    async (id) => (await waiting.get(id)?.()) ?? EXIT.done,
+    async (own, id) => (await waiting.get(id)?.(own)) ?? EXIT.done,
   );
   const deliver = async (id: string) => context.report(id, { failures: await context.deliver(id, { waits: false }) });
   return worstOf([
@@ -69,7 +69,7 @@ export async function reset(
 /** Waits for the reset's outcome, and says which sessions are left. */
 async function concludeReset(context: Context, id: string, asked: Asked, terminateSessions = false): Promise<number> {
   const { openSessions, notVisited = [] } = asked;
-  const status = await asked.outcome();
+  const status = await asked.outcome(context);
   const count =
     openSessions === undefined
       ? 'its open sessions could not be counted'

@@ -12,7 +12,7 @@ export async function rotate(
   const { all = false, requestId = randomUUID(), endGrace } = options;
   if (all === names.length > 0) throw new UsageError('Name the credentials to rotate, or give --all.');
   if (requestId === '' || requestId.length > 256) throw new UsageError('--request-id must have 1 to 256 characters.');
-  return context.forEachAtOnce(await context.select(all ? 'all' : names), async (id) => {
+  return context.forEachAtOnce(await context.select(all ? 'all' : names), async (context, id) => {
     if (all && (await context.backend.entry(id)).definition?.master?.mode === 'follow') {
       context.output.say(`${id}: left out, since it is only followed`);
       return EXIT.done;
@@ -24,7 +24,7 @@ export async function rotate(
       endGrace,
       ...(await context.attribution(options.reason)),
     });
-    const status = await outcome();
+    const status = await outcome(context);
     const { grace } = (await context.backend.entry(id)).state.cleanup;
     if (status === EXIT.done && grace && !refusal) {
       context.output.say(

@@ -1,7 +1,7 @@
 /** A credential's versions and its ledger record, as one JSON document. */
 import * as z from 'zod';
 import { decodeState, emptyStoredState, referencedVersions, type StoredState } from '../../shared/core/index.js';
-import { parseVersioned } from './versioned.js';
+import { damaged, parseVersioned } from './versioned.js';
 
 const FORMAT = 1;
 
@@ -56,8 +56,8 @@ export function parseDocument(text: string | undefined, credential: string, plac
       state: emptyStoredState(),
     };
   const remedy = 'Restore it; or move it away, and import or reset the credential.';
-  const own = documentSchema.refine((found) => found.credential === credential, `it is not that of ${credential}`);
-  const data = parseVersioned(text, own, { format: FORMAT, place, remedy });
+  const data = parseVersioned(text, documentSchema, { format: FORMAT, place, remedy });
+  if (data.credential !== credential) throw damaged(`it is not that of ${credential}`, { place, remedy });
   return { ...data, state: { ...emptyStoredState(), ...data.state } };
 }
 

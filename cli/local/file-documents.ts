@@ -1,7 +1,20 @@
 import { randomUUID } from 'node:crypto';
-import { appendFileSync, chmodSync, existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
-import { open, readFile, rename, rm } from 'node:fs/promises';
+import {
+  appendFileSync,
+  chmodSync,
+  closeSync,
+  existsSync,
+  fsync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  writeFileSync,
+} from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
 import { heldHere, WRITE_TEST_KEY, type Documents, type Writer } from './documents.js';
 import { lockOnMachine, tryLockOnMachine, type MachineLock } from './machine-lock.js';
@@ -51,9 +64,8 @@ export function fileDocuments(folder: string): Documents {
       try {
         await writeSynced(draft, text);
         await confirm();
-        await rename(draft, fileOf(key));
-        const directory = await open(folder, 'r');
-        await directory.sync().finally(() => directory.close());
+        renameSync(draft, fileOf(key));
+        await syncAndClose(openSync(folder, 'r'));
       } catch (error) {
         await rm(draft, { force: true }).catch(() => undefined);
         await confirm();
@@ -70,10 +82,14 @@ export function fileDocuments(folder: string): Documents {
 
   return {
     describe: fileOf,
-    get: (key) =>
-      readFile(fileOf(key), 'utf8').catch((error: unknown) =>
-        (error as NodeJS.ErrnoException).code === 'ENOENT' ? undefined : Promise.reject(failure('read', error)),
-      ),
+    get(key) {
+      try {
+        return Promise.resolve(readFileSync(fileOf(key), 'utf8'));
+      } catch (error) {
+        const isMissing = (error as NodeJS.ErrnoException).code === 'ENOENT';
+        return isMissing ? Promise.resolve(undefined) : Promise.reject(failure('read', error));
+      }
+    },
     async exclusively(key, work) {
       const lock = await lockOnMachine(prepare(key), key);
       return (lock.wasTakenOver ? removeDrafts(key) : Promise.resolve())
@@ -100,11 +116,18 @@ export function fileDocuments(folder: string): Documents {
 }
 
 async function writeSynced(path: string, text: string): Promise<void> {
-  const file = await open(path, 'wx', 0o600);
-  await file
-    .writeFile(text)
-    .then(() => file.sync())
-    .finally(() => file.close());
+  const descriptor = openSync(path, 'wx', 0o600);
+  await syncAndClose(descriptor, () => writeFileSync(descriptor, text));
+}
+
+/** Only `fsync` waits for the disk. For the other calls, a trip to another thread would cost more than the call. */
+async function syncAndClose(descriptor: number, write?: () => void): Promise<void> {
+  try {
+    write?.();
+    await promisify(fsync)(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 function takenOver(key: string): KeyturnError {

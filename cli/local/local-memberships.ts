@@ -16,6 +16,7 @@ import type { MembershipCommand } from '../../shared/schema/job.js';
 import { groupOf, placeOf, type Membership } from '../../shared/schema/membership.js';
 import { groupMemberFor } from '../../shared/targets/group-members.js';
 import type { Memberships } from '../backend.js';
+import { isSameConfig } from './config-name.js';
 import type { Documents, Writer } from './documents.js';
 import { membershipsOf, placeFor } from './membership-definitions.js';
 import { MEMBERSHIPS_KEY, parseMemberships, printMemberships, type MembershipItem } from './memberships-document.js';
@@ -44,7 +45,18 @@ function membershipsFor(options: LocalMembershipsOptions, { isWithdrawal }: { is
   const { config, documents, owner } = options;
   const declared = isWithdrawal ? new Map<string, Membership>() : membershipsOf(config);
   const groupMemberOf = (membership: Membership) => groupMemberFor(membership, options.adminOf(membership), new Map());
-  const open = async () => parseMemberships(await documents.get(MEMBERSHIPS_KEY), documents.describe(MEMBERSHIPS_KEY));
+
+  /** Wherever the document knows this config by an earlier name, it gets the present one. */
+  async function open() {
+    const document = parseMemberships(await documents.get(MEMBERSHIPS_KEY), documents.describe(MEMBERSHIPS_KEY));
+    for (const item of Object.values(document.memberships)) {
+      const renamed = Object.entries(item.owners).map(
+        ([name, what]) => [isSameConfig(name, owner) ? owner : name, what] as const,
+      );
+      item.owners = Object.fromEntries(renamed);
+    }
+    return document;
+  }
 
   async function carryOut(id: string, command: MembershipCommand, writer: Writer) {
     const document = await open();

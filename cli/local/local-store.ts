@@ -10,8 +10,8 @@ import type { StoreConfig } from '../../shared/schema/config-store.js';
 import { defineUser } from '../../shared/schema/define.js';
 import type { Definition } from '../../shared/schema/definition.js';
 import { KeyturnError } from '../../shared/schema/errors.js';
-import type { Services } from '../../shared/targets/services.js';
 import { targetFor } from '../../shared/targets/target-for.js';
+import { wrapTarget, type Wrapper } from '../../shared/targets/wrap-target.js';
 import { environmentWithout, privateVariablesOf } from '../environment.js';
 import { consumersOf, localConsumers } from './consumers.js';
 import { definitionsOf } from './definitions.js';
@@ -21,9 +21,11 @@ import { keyOf, type Documents, type Writer } from './documents.js';
 import { execDocuments } from './exec-documents.js';
 import type { FileConsumers } from './file-consumers.js';
 import { fileDocuments } from './file-documents.js';
-import { configNameOf, ownerFor } from './ownership.js';
-import { ServerWatch } from './server-watch.js';
+import { configNameOf } from './config-name.js';
+import { ownerFor, serverOf } from './ownership.js';
+import { ServerRoom } from './server-room.js';
 import { localServices } from './services.js';
+import { SilentServers } from './silent-servers.js';
 import { keysIn } from './stored-keys.js';
 
 export class LocalStore {
@@ -32,8 +34,10 @@ export class LocalStore {
   /** What this config file is called in the store. */
   readonly owner: string;
   private readonly consumers: Ports['consumers'];
-  readonly services: Required<Services>;
-  private readonly servers = new ServerWatch();
+  readonly services: ReturnType<typeof localServices>;
+  private readonly silentServers = new SilentServers();
+  /** By the server's address. */
+  private readonly rooms = new Map<string, ServerRoom>();
 
   constructor(
     readonly config: ReadConfig,
@@ -62,7 +66,7 @@ export class LocalStore {
   exclusively<Result>(id: string, work: (opened: DocumentPorts) => Promise<Result>): Promise<Result> {
     return this.documents.exclusively(keyOf(id), async (writer) => {
       const opened = await this.open(id, writer);
-      return this.servers.during(() => work(opened));
+      return this.roomOf(this.definitions.get(id)).during(() => work(opened));
     });
   }
 
@@ -78,13 +82,34 @@ export class LocalStore {
       // Always use the server and the user that the config names, even if an open change remembers others.
       target: ({ username }) =>
         username === declared?.username
-          ? this.targetOf(declared).then((target) => this.servers.guard(id, target, mustTry))
+          ? this.sharedTargetOf(declared, mustTry)
           : Promise.reject(new KeyturnError('definition-invalid', `${id} no longer declares the user "${username}".`)),
     };
   }
 
   targetOf(definition: Definition): Promise<Target> {
-    return targetFor(definition, this.adminOf(definition.id), new Map(), this.services);
+    return targetFor(definition, this.adminOf(definition.id), new Map(), {
+      ...this.services,
+      spares: this.roomOf(definition).spares,
+    });
+  }
+
+  /** The target for a job that may run beside others. */
+  private async sharedTargetOf(definition: Definition, mustTry: () => boolean): Promise<Target> {
+    const target = await this.targetOf(definition);
+    const [unlessSilent, inTurn] = [
+      this.silentServers.wrapperFor(definition.id, mustTry),
+      this.roomOf(definition).wrapper(),
+    ];
+    const wrap: Wrapper = (call, discard) => inTurn(() => unlessSilent(call), discard);
+    return { ...wrapTarget(target, wrap), explainRefusal: () => wrap(() => target.explainRefusal()) };
+  }
+
+  private roomOf(definition: Definition | undefined): ServerRoom {
+    const server = definition ? serverOf(definition.database) : '';
+    const room = this.rooms.get(server) ?? new ServerRoom();
+    this.rooms.set(server, room);
+    return room;
   }
 
   /** Undefined if the database has no admin. It need not have any user, so the target is that of a user who is made up. */

@@ -8,6 +8,7 @@ import { retireRemoved, type Report, type Target } from '../../shared/core/index
 import type { Definition } from '../../shared/schema/definition.js';
 import { KeyturnError } from '../../shared/schema/errors.js';
 import type { RemovedUser } from '../backend.js';
+import { isSameConfig } from './config-name.js';
 import { databaseOf } from './definitions.js';
 import { keyOf } from './documents.js';
 import type { LocalStore } from './local-store.js';
@@ -36,7 +37,7 @@ export class RemovedUsers {
   async list(): Promise<RemovedUser[]> {
     const found: RemovedUser[] = [];
     for (const [id, owner] of Object.entries(await this.credentials())) {
-      if (owner !== this.store.owner || this.store.definitions.has(id)) continue;
+      if (!isSameConfig(owner, this.store.owner) || this.store.definitions.has(id)) continue;
       const { state } = await this.store.open(id);
       const grace = state.cleanup.formerGrace ?? state.cleanup.grace;
       const problem = grace?.obstacle ?? state.failures.retire?.message ?? state.failures.publish?.message;
@@ -57,7 +58,8 @@ export class RemovedUsers {
   async prune(): Promise<void> {
     const open = new Set((await this.list()).map(({ id }) => id));
     for (const [id, owner] of Object.entries(await this.credentials())) {
-      if (owner === this.store.owner && !this.store.definitions.has(id) && !open.has(id)) await this.write(id);
+      if (isSameConfig(owner, this.store.owner) && !this.store.definitions.has(id) && !open.has(id))
+        await this.write(id);
     }
   }
 

@@ -3,7 +3,7 @@ import { awsServices } from '../../shared/aws/services.js';
 import type { Services } from '../../shared/targets/services.js';
 
 /** `folder` is the config's, and `env` is the environment without the admins' passwords. */
-export function localServices(folder: string, env: NodeJS.ProcessEnv): Required<Services> {
+export function localServices(folder: string, env: NodeJS.ProcessEnv): Required<Omit<Services, 'spares'>> {
   return {
     ...awsServices({}),
     custom: async (database) => (await import('./custom-program.js')).customProgram(database, folder, env),

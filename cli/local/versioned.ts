@@ -8,14 +8,11 @@ export function parseVersioned<Parsed>(
   schema: z.ZodType<Parsed>,
   { format: known, place, remedy }: { format: number; place: string; remedy: string },
 ): Parsed {
-  const damaged = (why: string) =>
-    new KeyturnError('store-failed', `${place} is damaged: ${why}. It was left untouched. ${remedy}`);
-
   let json: unknown;
   try {
     json = JSON.parse(text.replace(/^\uFEFF/, ''));
   } catch {
-    throw damaged('it is not JSON');
+    throw damaged('it is not JSON', { place, remedy });
   }
   const { format } = (json ?? {}) as { format?: unknown };
   if (typeof format === 'number' && format > known) {
@@ -25,6 +22,10 @@ export function parseVersioned<Parsed>(
     );
   }
   const result = schema.safeParse(json);
-  if (result.error) throw damaged(describeIssues(result.error));
+  if (result.error) throw damaged(describeIssues(result.error), { place, remedy });
   return result.data;
+}
+
+export function damaged(why: string, { place, remedy }: { place: string; remedy: string }): KeyturnError {
+  return new KeyturnError('store-failed', `${place} is damaged: ${why}. It was left untouched. ${remedy}`);
 }

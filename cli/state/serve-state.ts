@@ -1,6 +1,8 @@
 /** `keyturn state`: runs one command, and serves it a Terraform state from the config's `state:` commands. */
+import { existsSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { readStateConfig } from '../../shared/schema/config-file.js';
+import { readAtMost } from '../../shared/schema/read-at-most.js';
 import type { GlobalOptions } from '../context.js';
 import { EXIT, UsageError } from '../exit.js';
 import type { StoreCommands } from '../local/store-commands.js';
@@ -19,7 +21,7 @@ export async function serveState(global: GlobalOptions, command: string[], given
   const { state, reading } = readStateConfig(file);
   for (const warning of reading.warnings) output.warn(`warning: ${file}: ${warning}`);
   const commands = stateCommands(state, dirname(resolve(file)));
-  if (given !== undefined) await checkNameIsUsed(commands, output);
+  if (given !== undefined) checkNameIsUsed(commands);
 
   const name = given ?? 'default';
   const lock = new StateLock(commands, name);
@@ -27,7 +29,7 @@ export async function serveState(global: GlobalOptions, command: string[], given
   const env = { ...process.env, ...(await server.listen()) };
   let status: number;
   try {
-    const terraform = startTerraform(command, env, () => lock.id !== undefined);
+    const terraform = startTerraform(command, env, { isLocked: () => lock.id !== undefined, output });
     server.commandPid = terraform.pid;
     status = await terraform.status;
   } finally {
@@ -42,14 +44,18 @@ export async function serveState(global: GlobalOptions, command: string[], given
   );
 }
 
-/**
- * Commands that ignore the name would give staging the state of production, and an `apply` would destroy it. They may
- * be scripts that read the variable themselves, so the test is to ask for a name that nobody uses.
- */
-async function checkNameIsUsed(commands: StoreCommands, output: Output): Promise<void> {
-  if (commands.config.get?.includes('KEYTURN_KEY')) return;
-  const advice = "The state's get and put commands must use $KEYTURN_KEY, which holds the name.";
-  if ((await commands.get('no-such-state').catch(() => undefined)) !== undefined)
-    throw new UsageError(`--name would be ignored, and every name would get the same state. ${advice}`);
-  output.warn(`warning: --name may be ignored. ${advice}`);
+/** A command that ignored the name would give staging the state of production, and an `apply` would destroy it. */
+function checkNameIsUsed({ config, folder }: StoreCommands): void {
+  const mentionsName = (text: string) => text.includes('KEYTURN_KEY');
+  const isScriptThatDoes = (word: string) => {
+    const path = resolve(folder, word);
+    return existsSync(path) && statSync(path).isFile() && mentionsName(String(readAtMost(path, 2 ** 20)));
+  };
+  for (const hook of ['get', 'put'] as const) {
+    const command = config[hook] ?? '';
+    if (mentionsName(command) || command.match(/[\w./-]{1,200}/g)?.some(isScriptThatDoes)) continue;
+    throw new UsageError(
+      `--name needs the state's ${hook} command to use $KEYTURN_KEY, which holds the name. Otherwise every name would be the same state.`,
+    );
+  }
 }

@@ -5,6 +5,7 @@
 import { spawn } from 'node:child_process';
 import { setTimeout } from 'node:timers/promises';
 import { MINUTE } from '../../shared/schema/duration.js';
+import type { Output } from '../output.js';
 import { ProcessTree, statusOf } from '../process/process-tree.js';
 
 const FROM_KEYBOARD = ['SIGINT', 'SIGQUIT'] as const;
@@ -15,29 +16,40 @@ export interface TerraformProcess {
   readonly status: Promise<number>;
 }
 
-/** `isLocked` says whether a Terraform is in the middle of its work. */
-export function startTerraform(command: string[], env: NodeJS.ProcessEnv, isLocked: () => boolean): TerraformProcess {
+interface Surroundings {
+  /** Whether a Terraform is in the middle of its work. A signal may end a script at once, while the one it started goes on. */
+  readonly isLocked: () => boolean;
+  readonly output: Output;
+}
+
+export function startTerraform(command: string[], env: NodeJS.ProcessEnv, around: Surroundings): TerraformProcess {
   const hasTerminal = [process.stdin, process.stdout, process.stderr].some(({ isTTY }) => isTTY);
-  return hasTerminal ? onTerminal(command, env) : inPipeline(command, env, isLocked);
+  return (hasTerminal ? onTerminal : inPipeline)(command, env, around);
 }
 
 /** The command stays in Keyturn's process group, so that it can ask questions. The terminal sends it Ctrl-C. */
-function onTerminal([program = '', ...words]: string[], env: NodeJS.ProcessEnv): TerraformProcess {
+function onTerminal([program = '', ...words]: string[], env: NodeJS.ProcessEnv, { isLocked, output }: Surroundings) {
   const child = spawn(program, words, { env, stdio: 'inherit' });
-  for (const signal of FROM_KEYBOARD) process.on(signal, () => undefined);
-  for (const signal of OTHERS) process.on(signal, () => child.kill(signal));
-  return { pid: child.pid, status: statusOf(child) };
+  let heard = 0;
+  for (const signal of FROM_KEYBOARD) process.on(signal, () => heard++);
+  for (const signal of OTHERS) process.on(signal, () => (heard++, child.kill(signal)));
+
+  async function outwaitTerraform(): Promise<void> {
+    const isSaving = () => heard === 1 && isLocked();
+    if (isSaving()) output.warn('Waiting for Terraform to save its state. Press Ctrl-C again to stop now.');
+    while (isSaving()) await setTimeout(100);
+  }
+  return { pid: child.pid, status: statusOf(child).finally(outwaitTerraform) };
 }
 
 /** The command gets a process group of its own, because a runner may signal Keyturn's whole group. */
-function inPipeline(command: string[], env: NodeJS.ProcessEnv, isLocked: () => boolean): TerraformProcess {
+function inPipeline(command: string[], env: NodeJS.ProcessEnv, { isLocked }: Surroundings) {
   const tree = new ProcessTree(command, env, MINUTE);
   const heard = new Set<NodeJS.Signals>();
   for (const signal of FROM_KEYBOARD) process.on(signal, () => (heard.add(signal), tree.signalAll(signal)));
   // Providers ignore SIGINT and leave it to Terraform. SIGTERM would kill them, so it goes to the command alone.
   for (const signal of OTHERS) process.on(signal, () => (heard.add(signal), tree.signal(signal)));
 
-  /** A signal may end a script at once, while the Terraform that it started still has a state to save. */
   async function outwaitTerraform(): Promise<void> {
     if (heard.size === 0 || !isLocked()) return;
     if (!heard.has('SIGINT')) tree.signalAll('SIGINT');

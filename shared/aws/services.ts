@@ -2,7 +2,7 @@
 import type { Services } from '../targets/services.js';
 import type { CallOptions } from './call.js';
 
-export function awsServices(options: CallOptions): Required<Services> {
+export function awsServices(options: CallOptions): Required<Omit<Services, 'spares'>> {
   return {
     custom: async (database) => (await import('./custom-function.js')).customFunction(database, options),
     cacheUsers: async ({ elasticache }) =>

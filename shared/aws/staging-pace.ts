@@ -1,8 +1,11 @@
 import type { Clock, Random } from '../job/ports.js';
 import { SECOND } from '../schema/duration.js';
 
-/** Secrets Manager allows 50 writes a second, and a rotation needs two. This leaves a little for other callers. */
-const ROTATIONS_PER_SECOND = 24;
+/**
+ * Secrets Manager allows 50 writes a second, and a rotation needs two. This leaves a little for other callers, and
+ * for writes that happen to fall close together.
+ */
+const ROTATIONS_PER_SECOND = 23.5;
 /** The fewest rotations a second that a worker gets. When very many workers are allowed, few are ever busy at once. */
 const LEAST_SHARE = 2;
 const CALM_AFTER = 3 * SECOND;
@@ -37,8 +40,9 @@ export class StagingPace {
 
   async wait(): Promise<void> {
     const now = this.clock.now();
-    // An idle worker may save up one turn, so that the short gap between two batches does not waste its share.
-    const turn = Math.max(this.nextAt, now - this.interval);
+    // An idle worker may save up half a turn, so that the gap between two batches wastes less of its share. With more,
+    // the workers' bursts would meet and be throttled.
+    const turn = Math.max(this.nextAt, now - this.interval / 2);
     this.nextAt = turn + this.interval;
     const extra = now < this.until ? this.pause / 2 + this.random.below(this.pause / 2) : 0;
     if (turn > now || extra > 0) await this.clock.sleep(Math.max(0, turn - now) + extra);

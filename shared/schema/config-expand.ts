@@ -25,7 +25,7 @@ export class Expansion {
   readonly warnings: string[] = [];
   /** The variables that each value was filled from, by its path. */
   private readonly sources = new Map<string, string[]>();
-  private readonly identifying = new Set<string>();
+  private readonly identifying = new Map<string, string>();
   /** The objects that are being copied just now. An alias can make one hold itself. */
   private readonly parents = new Set<object>();
 
@@ -38,11 +38,11 @@ export class Expansion {
   }
 
   /**
-   * Tells this environment from the others that use the same file, as in `DB_HOST=db.example.com`. It lists the variables
-   * that choose a server, a user or a role, and is empty if there are none.
+   * The variables that choose a server, a user or a role, and so tell this environment from others that use the same
+   * file. Empty if `store.owner` has a variable, since that tells them apart already.
    */
-  get environment(): string {
-    return [...this.identifying].sort().join(', ');
+  get environment(): Record<string, string> {
+    return this.sources.has('store.owner') ? {} : Object.fromEntries([...this.identifying].sort());
   }
 
   /** Adds to a problem with a value which variables that value came from, since the file does not show it. */
@@ -99,9 +99,9 @@ export class Expansion {
     this.sources.set(path.join('.'), [...(this.sources.get(path.join('.')) ?? []), name]);
     if (path[0] === 'kubernetes' || path.some((step) => step === 'rotateWhenChanged' || step === 'admin')) return;
     // A custom target's options may hold anything, so only a digest of them is kept.
-    if (path[2] === 'options')
-      this.identifying.add(`${name}=#${createHash('sha256').update(value).digest('hex').slice(0, 8)}`);
-    else if (IDENTIFYING.has(String(path.at(-1)))) this.identifying.add(`${name}=${value}`);
+    const digest = () => createHash('sha256').update(value).digest('hex').slice(0, 8);
+    if (IDENTIFYING.has(String(path.at(-1))) && path[2] !== 'options') this.identifying.set(name, value);
+    else if (path[2] === 'options' && !this.identifying.has(name)) this.identifying.set(name, digest());
   }
 
   private keepCommand(command: string, path: Path): string {

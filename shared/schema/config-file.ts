@@ -25,7 +25,7 @@ const QUOTE_VARIABLES = '. Inside { } or [ ], put quotes around a value that has
 export interface Reading {
   readonly warnings: string[];
   /** The variables that chose a server, a user or a role, with their values. Empty if there are none. */
-  readonly environment: string;
+  readonly environment: Record<string, string>;
 }
 
 /** A config that was built in code has no `reading`. */

@@ -1,6 +1,7 @@
 import type { Definition } from '../schema/definition.js';
 import type { Carrier } from './custom/protocol.js';
 import type { CacheUsers } from './elasticache/users.js';
+import type { SpareConnections } from './spare-connections.js';
 
 /**
  * What some targets need from the place where Keyturn runs, since a target may import neither the AWS SDK nor the
@@ -11,4 +12,6 @@ export interface Services {
   readonly custom?: (database: Definition['database']) => Promise<Carrier>;
   /** Calls ElastiCache's or MemoryDB's API. */
   readonly cacheUsers?: (database: Definition['database']) => Promise<CacheUsers>;
+  /** Absent in a stack: Lambda may freeze a worker at any moment between jobs, and so could not close what it kept. */
+  readonly spares?: SpareConnections;
 }

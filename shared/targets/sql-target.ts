@@ -5,6 +5,7 @@ import { hasCode, type KeyturnError } from '../schema/errors.js';
 import type { AccessMembership, RoleMembership } from '../schema/membership.js';
 import type { AdminLogin } from './admin-login.js';
 import { notingRefusals } from './refused-logins.js';
+import type { SpareConnections } from './spare-connections.js';
 import { sqlReplicas, type ReplicaConnection } from './sql-replicas.js';
 
 export type LocatedMembership = RoleMembership & Pick<Located, 'database'>;
@@ -26,7 +27,8 @@ export interface Driver<Own extends Connection = Connection> {
     options?: LoginOptions,
     context?: LoginContext<Own>,
   ): Promise<'accepted' | 'refused'>;
-  connect(definition: Located, as: Login): Promise<Own | 'refused'>;
+  /** `spares` is given only for the admin. The driver may take its connection from there, and put it back. */
+  connect(definition: Located, as: Login, spares?: SpareConnections): Promise<Own | 'refused'>;
 }
 
 /** What a driver's `login` may use when the server's answer alone is not enough. */
@@ -73,13 +75,21 @@ export interface SqlTarget extends Target {
 }
 
 /** A user of a SQL server, changed through an admin or by itself. */
-export function sqlTarget(driver: Driver, definition: Located, admin: AdminLogin | undefined): SqlTarget {
+export function sqlTarget(
+  driver: Driver,
+  definition: Located,
+  admin: AdminLogin | undefined,
+  spares?: SpareConnections,
+): SqlTarget {
   const { username, database } = definition;
   const { engine, host, port, dbname, consumers } = database;
-  const { always: connect, unlessRefused } = notingRefusals(database, (as) => driver.connect(definition, as));
-  const connectForCheck = driver.canLockAccounts ? unlessRefused : connect;
   const aliases = driver.aliasesOf(username);
   const isClone = (as: Login) => as.username === username + CLONE_SUFFIX;
+  const isAdmin = (as: Login) => ![username, ...(aliases ?? [])].includes(as.username) && !isClone(as);
+  const { always: connect, unlessRefused } = notingRefusals(database, (as) =>
+    driver.connect(definition, as, isAdmin(as) ? spares : undefined),
+  );
+  const connectForCheck = driver.canLockAccounts ? unlessRefused : connect;
   let lockoutLimit: number | undefined;
   const context: LoginContext = {
     asAdmin: admin && (async (act) => useOnce(await admin.connect(connectForCheck), act)),

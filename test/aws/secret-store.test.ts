@@ -167,13 +167,13 @@ describe('Secrets Manager, played by the sandbox', () => {
 });
 
 it.each([
-  [1, 24],
-  [4, 6],
+  [1, 23.5],
+  [4, 5.875],
   [100, 2],
-])('one of %i workers stages %i versions a second', async (workers, perSecond) => {
+])('one of %i workers stages %d versions a second', async (workers, perSecond) => {
   let now = 0;
   const clock = { now: () => now, sleep: async (pause) => void (now += pause) };
   const pace = new StagingPace(clock, systemRandom, workers);
-  for (let count = 0; count <= 10 * perSecond; count++) await pace.wait();
-  expect(now).toBeCloseTo(10_000);
+  for (let count = 0; count <= 8 * perSecond; count++) await pace.wait();
+  expect(now).toBeCloseTo(8000);
 });

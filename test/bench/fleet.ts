@@ -1,16 +1,20 @@
 /** Many credentials that are all due at one moment. */
 import { once } from 'node:events';
 import { createServer, connect } from 'node:net';
+import { setTimeout } from 'node:timers/promises';
 import { Stack } from 'aws-cdk-lib';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
-import { Credential, Database, DatabaseSource, RotationTiming, Rotator, Tls } from '../../infra/index.js';
+import * as todaysConstructs from '../../infra/index.js';
 import { MINUTE } from '../../shared/schema/duration.js';
-import { peakMemory, startSandbox } from './stage.js';
+import { median, peakMemory, processorTime, startSandbox } from './stage.js';
 
 const PER_STACK = 125;
 
-/** With `deadShare`, that many more are on a second database, which stops answering before they are due. */
-export async function runFleet(server, { size, deadShare = 0 }) {
+/**
+ * With `deadShare`, that many more are on a second database, which stops answering before they are due. With `resets`,
+ * that many resets are asked for, one after another, while the queue is still full. `constructs` may be a release's.
+ */
+export async function runFleet(server, { size, deadShare = 0, resets = 0, constructs = todaysConstructs }) {
   const { postgres } = server;
   let putOff = 0;
   const stage = await startSandbox(server, (_, line) => (putOff += Number(line.includes('database-slow'))));
@@ -18,16 +22,22 @@ export async function runFleet(server, { size, deadShare = 0 }) {
   const second = await doorTo(postgres);
   try {
     const dueAt = Math.ceil(sandbox.time.now() / MINUTE + 50) * MINUTE;
+    const run = Math.random().toString(36).slice(2);
     const every = deadShare && Math.round(1 / deadShare) + 1;
     const users = Array.from({ length: Math.round(size * (1 + deadShare)) }, (_, index) => ({
-      username: `fleet_${dueAt}_${size}_${every}_${index}`,
+      username: `fleet_${run}_${index}`,
       database: every && index % every === 0 ? 'dead' : 'live',
     }));
     await addUsers(server, cloud, users);
     await sandbox.deploy((app) =>
-      define(app, users, { live: postgres, dead: { ...second, ca: postgres.ca } }, new Date(dueAt)),
+      define(app, constructs, users, { live: postgres, dead: { ...second, ca: postgres.ca } }, new Date(dueAt)),
     );
     await sandbox.advance(6 * MINUTE);
+
+    const lone = [];
+    for (let index = 0; index < resets; index++) lone.push(await timeRequest(stage, index, 'rotate'));
+    await sandbox.settle();
+    events.length = 0;
 
     calls.length = 0;
     await sandbox.advance(MINUTE);
@@ -40,7 +50,9 @@ export async function runFleet(server, { size, deadShare = 0 }) {
     // Once the others are done, the dead database refuses at once, which spares the run its time-outs.
     const isLive = ({ detail }) => detail.credential?.startsWith('live/');
     cloud.events.listeners.add((event) => isLive(event) && events.filter(isLive).length >= size && second.close());
-    await sandbox.advance(dueAt - sandbox.time.now());
+    const usedBefore = processorTime(cloud);
+    const [resetTimes] = await Promise.all([timeResets(stage, resets), sandbox.advance(dueAt - sandbox.time.now())]);
+    const processor = (processorTime(cloud) - usedBefore) / size;
     const connections = await stopCounting();
     const memory = peakMemory(cloud);
     await sandbox.pass(10 * MINUTE);
@@ -63,6 +75,9 @@ export async function runFleet(server, { size, deadShare = 0 }) {
         idleSweep,
         refused,
         putOff,
+        processor,
+        resetTimes,
+        loneRotation: median(lone),
       },
       changes: changes.length,
       rotated: new Set(changes.map(({ detail }) => detail.credential)).size,
@@ -79,6 +94,27 @@ export async function runFleet(server, { size, deadShare = 0 }) {
   }
 }
 
+/** Milliseconds from a Rotation Requested event to the announcement of the change. */
+async function timeRequest({ sandbox, cloud }, index, action) {
+  const detail = { credential: `live/user${index}`, action, requestId: `${action}-${index}` };
+  const announced = new Promise((resolve) =>
+    cloud.events.listeners.add((event) => event.detail.requestIds?.includes(detail.requestId) && resolve()),
+  );
+  const entry = { EventBusName: sandbox.output('RequestBusName'), Source: 'bench', DetailType: 'Rotation Requested' };
+  const started = performance.now();
+  await cloud.events.call('PutEvents', { Entries: [{ ...entry, Detail: JSON.stringify(detail) }] });
+  await announced;
+  return performance.now() - started;
+}
+
+/** The resets are for users at the head of the queue, and begin once those have had their rotation. */
+async function timeResets(stage, count) {
+  const times = [];
+  while (count > 0 && stage.events.length < 40) await setTimeout(20);
+  for (let index = 0; index < count; index++) times.push(await timeRequest(stage, index, 'reset'));
+  return times;
+}
+
 async function addUsers({ postgres, admin }, { secrets }, users) {
   const [{ rolpassword }] = await postgres.query(
     `SELECT rolpassword FROM pg_authid WHERE rolname = '${admin.username}'`,
@@ -90,7 +126,8 @@ async function addUsers({ postgres, admin }, { secrets }, users) {
   for (const { username } of users) secrets.create(`fleet/${username}`, JSON.stringify({ ...admin, username }));
 }
 
-function define(app, users, servers, due) {
+function define(app, constructs, users, servers, due) {
+  const { Credential, Database, DatabaseSource, RotationTiming, Rotator, Tls } = constructs;
   const home = new Stack(app, 'Keyturn');
   const rotator = new Rotator(home, 'Rotator', { secretNamePrefixes: ['fleet/'] });
   const adminSecret = Secret.fromSecretNameV2(home, 'Admin', 'admin');
@@ -115,7 +152,7 @@ function define(app, users, servers, due) {
 }
 
 /** The server under a second port, until it goes silent as a database behind a closed firewall does. */
-async function doorTo({ host, port }) {
+export async function doorTo({ host, port }) {
   const sockets = new Set();
   let isSilent = false;
   const door = createServer({ noDelay: true }, (client) => {
@@ -128,7 +165,7 @@ async function doorTo({ host, port }) {
 }
 
 /** Returns what stops the counting, and gives the most sessions of ours that the server had at once. */
-async function countConnections(postgres) {
+export async function countConnections(postgres) {
   const watcher = await postgres.connect();
   let most = 0;
   let last = Promise.resolve();

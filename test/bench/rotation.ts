@@ -55,7 +55,10 @@ export async function measureRotation(server, vault, tls) {
     const started = preciseNow();
     await theirs?.rotate();
     const ended = preciseNow();
-    if (theirs) samples.vault.push({ whole: ended - started, gap: ended - (await committedAt(theirs)) });
+    if (!theirs) continue;
+    await logIn(postgres, await theirs.current(), tls);
+    const proved = preciseNow() - started;
+    samples.vault.push({ whole: ended - started, proved, gap: ended - (await committedAt(theirs)) });
   }
 
   const memory = peakMemory(ours.cloud);
@@ -80,6 +83,6 @@ function summarize(all) {
   const samples = all.slice(WARM_UP);
   const of = (key) => samples.map((sample) => sample[key]);
   const most = Object.fromEntries(Object.keys(samples[0]).map((key) => [key, Math.max(...of(key))]));
-  const times = ['whole', 'gap', 'bareLogin', 'bareCall'].map((key) => [key, median(of(key))]);
+  const times = ['whole', 'proved', 'gap', 'bareLogin', 'bareCall'].map((key) => [key, median(of(key))]);
   return { ...most, ...Object.fromEntries(times), worstGap: most.gap };
 }

@@ -25,21 +25,53 @@ describe('one config for two environments', () => {
     }
   });
 
-  it("keeps one's password and roles when the other is run against the same store", async () => {
-    const [name, role] = [unique('app'), unique('readers')];
-    await server.db.query(`CREATE ROLE ${role}`, server.admin);
-    const app = project(server, {
-      users: { app: { username: `${name}_\${env:STAGE}`, create: true } },
-      memberships: [{ credential: 'orders/app', role }],
-    });
-    const [prod, staging] = [inStage(app, 'prod'), inStage(app, 'staging')];
-    expect(await prod('apply')).toMatchObject({ status: 0 });
-    const login = await loginOf(prod);
+  it.each([undefined, 'shop'])(
+    "keeps one's password and roles when the other is run against the same store (owner: %s)",
+    async (owner) => {
+      const [name, role] = [unique('app'), unique('readers')];
+      await server.db.query(`CREATE ROLE ${role}`, server.admin);
+      const app = project(server, {
+        store: { type: 'file', owner },
+        users: { app: { username: `${name}_\${env:STAGE}`, create: true } },
+        memberships: [{ credential: 'orders/app', role }],
+      });
+      const [prod, staging] = [inStage(app, 'prod'), inStage(app, 'staging')];
+      expect(await prod('apply')).toMatchObject({ status: 0 });
+      const login = await loginOf(prod);
 
-    expect((await staging('apply')).stderr).toContain('declared by ../keyturn.yaml with STAGE=prod');
-    expect(await loginOf(prod)).toEqual(login);
-    const [{ has }] = await server.db.query(`SELECT pg_has_role('${role}', 'member') AS has`, login);
-    expect(has).toBe(true);
+      expect((await staging('apply')).stderr).toContain(' with {"STAGE":"prod"}, and this config');
+      expect(await loginOf(prod)).toEqual(login);
+      const [{ has }] = await server.db.query(`SELECT pg_has_role('${role}', 'member') AS has`, login);
+      expect(has).toBe(true);
+    },
+  );
+
+  it('revokes a membership whose line had the only variable', async () => {
+    const role = unique('readers');
+    await server.db.query(`CREATE ROLE ${role}`, server.admin);
+    const app = project(server, { memberships: [{ credential: 'orders/app', role: '${env:STAGE}' }] });
+    const hasRole = async () =>
+      (await server.db.query(`SELECT pg_has_role('${role}', 'member') AS has`, await app.current()))[0].has;
+    app.env.STAGE = role;
+    await app.run('apply');
+    expect(await hasRole()).toBe(true);
+    delete app.config.memberships;
+    app.save();
+    await app.run('apply');
+    expect(await hasRole()).toBe(false);
+  });
+
+  it('lets a database move once its new address is written out', async () => {
+    const app = project(server, { database: { host: '${env:STAGE}', tls: 'disable' } });
+    await inStage(app, '127.0.0.1')('apply');
+    expect(await inStage(app, 'localhost')('status')).toMatchObject({
+      stderr: expect.stringContaining('written in place'),
+    });
+    for (const host of ['localhost', '${env:STAGE}']) {
+      app.orders.host = host;
+      app.save();
+      expect(await inStage(app, 'localhost')('apply'), host).toMatchObject({ status: 0 });
+    }
   });
 });
 

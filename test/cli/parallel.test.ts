@@ -4,6 +4,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { project } from '../support/cli.js';
+import { describeMySqlEngines } from '../support/engines.js';
 import { unique, usePostgres } from '../support/servers.js';
 
 const server = usePostgres();
@@ -31,22 +32,24 @@ async function door() {
   return Object.assign(seen, { port: listener.address().port });
 }
 
-async function expectAllWork(app, ids) {
+async function expectAllWork(app, ids, { db } = server) {
   for (const id of ids) {
     const { versions, labels } = JSON.parse(app.read(`.keyturn/${id.replace('/', '.')}.json`));
-    expect(await server.db.accepts(JSON.parse(versions[labels.current])), id).toBe(true);
+    expect(await db.accepts(JSON.parse(versions[labels.current])), id).toBe(true);
   }
 }
 
 describe('many credentials', () => {
-  it('are worked on side by side, with two connections each, and reported in order', async () => {
+  it('are worked on side by side, over a bounded number of connections, and reported in order', async () => {
     const seen = await door();
     const app = project(server, { users: usersOf(20), database: { port: seen.port } });
     const ids = keysOf(20).map((key) => `orders/${key}`);
     expect(changed(await app.run('--json apply'))).toEqual(ids);
     Object.assign(seen, { all: 0, most: 0 });
     expect(changed(await app.run('--json rotate --all'))).toEqual(ids);
-    expect(seen.all).toBe(40);
+    // Each new password has a login of its own, and the admin's connections are passed on from job to job.
+    expect(seen.all).toBeGreaterThan(20);
+    expect(seen.all).toBeLessThan(40);
     // The door may hear of a connection's end just after the next has arrived.
     expect(seen.most).toBeGreaterThan(4);
     expect(seen.most).toBeLessThanOrEqual(12 + 4);
@@ -144,3 +147,35 @@ describe('many credentials', () => {
     await expectAllWork(app, changed(ended));
   });
 });
+
+/** `leave(count)` makes the server take that many connections, and no more. */
+function itLocksNobodyOut(crowded, leave) {
+  it('locks nobody out', async () => {
+    const overlap = crowded.engine === 'mariadb' ? {} : usersOf(4, { strategy: 'overlap' });
+    const app = project(crowded, { users: { ...usersOf(14), ...overlap } });
+    await app.run('apply');
+    const restore = await leave(3);
+    const { status, stderr } = await app.run('rotate --all');
+    await restore();
+    expect(status, stderr).toBe(0);
+    await expectAllWork(
+      app,
+      keysOf(14).map((key) => `orders/${key}`),
+      crowded,
+    );
+  });
+}
+
+describe('with room for only three connections, PostgreSQL', () => {
+  const settings = { max_connections: '3', superuser_reserved_connections: '0', max_wal_senders: '0' };
+  itLocksNobodyOut(usePostgres({ settings }), () => () => undefined);
+});
+
+describeMySqlEngines('with room for only three connections,', (crowded) =>
+  itLocksNobodyOut(crowded, async (count) => {
+    // MariaDB allows no lower limit than ten, so the test takes the rest.
+    await crowded.db.query('SET GLOBAL max_connections = 10');
+    const taken = await Promise.all(Array.from({ length: 10 - count }, () => crowded.db.connect()));
+    return () => Promise.all(taken.map((connection) => connection.end()));
+  }),
+);

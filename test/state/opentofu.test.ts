@@ -119,6 +119,28 @@ describeWith('opentofu', 'keyturn state with OpenTofu', (bin) => {
     expect({ state: home.read('stored'), isHeld: home.has('held') }).toEqual({ state: saying(SECRET), isHeld: false });
   });
 
+  it('saves the state when Ctrl-C on a terminal ends the program that started Terraform', async () => {
+    const home = await initialised(PLAIN);
+    home.write('slow', '');
+    home.write(
+      'deploy.cjs',
+      "require('child_process').spawn('tofu', ['apply', '-auto-approve'], { stdio: 'inherit' });",
+    );
+    home.write(
+      'terminal.py',
+      `import os, pty, select
+pid, fd = pty.fork()
+if pid == 0: os.execvp('keyturn', ['keyturn', 'state', '--', '${process.execPath}', 'deploy.cjs'])
+while not os.path.exists('created'): select.select([fd], [], [], 0.05)[0] and os.read(fd, 4096)
+os.write(fd, b'\\x03'); os.waitpid(pid, 0)`,
+    );
+    await home.sh('python3 terminal.py');
+    expect({ state: home.read('stored'), isErrored: home.has('errored.tfstate') }).toEqual({
+      state: saying(SECRET),
+      isErrored: false,
+    });
+  });
+
   it('refuses a second run, on this machine or another, and names the first', async () => {
     const { lock, unlock } = recipe('A lock');
     const [first, other] = [await initialised(PLAIN), await initialised(PLAIN)];

@@ -125,10 +125,17 @@ describe('keyturn state', () => {
 
   it('refuses a name that the commands would ignore, or that is a path', async () => {
     const home = workspace();
-    home.write('stored', stateOf(1));
-    for (const name of ['staging', '../prod'])
-      expect(await home.sh(`keyturn state --name ${name} -- touch ran`)).toMatchObject({ status: 2 });
+    const withName = (name, commands) => (
+      home.configure(commands),
+      home.sh(`keyturn state --name ${name} -- touch ran`)
+    );
+    home.write('script', 'echo "$KEYTURN_KEY"');
+    const named = { get: './script get', put: 'cat > "$KEYTURN_KEY"' };
+    for (const commands of [PLAIN, { ...named, put: PLAIN.put }, { ...named, get: PLAIN.get }])
+      expect(await withName('staging', commands)).toMatchObject({ status: 2 });
+    expect(await withName('../prod', named)).toMatchObject({ status: 2 });
     expect(home.has('ran')).toBe(false);
+    expect(await withName('staging', named)).toMatchObject({ status: 0 });
   });
 
   it('lets a terminal send Ctrl-C once, and serves on until the command has ended', async () => {

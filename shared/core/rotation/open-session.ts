@@ -50,9 +50,10 @@ export async function whileAdminConnects<Result>(
   credential: ResolvedCredential,
   work: (credential: ResolvedCredential) => Promise<Result>,
 ): Promise<Result> {
-  const { target } = credential;
+  const { target, definition } = credential;
   const { changer } = target;
-  if (changer.by !== 'admin') return work(credential);
+  // With overlap the user logs in first, and an admin that held a connection meanwhile could leave no room for that.
+  if (changer.by !== 'admin' || definition.strategy === 'overlap') return work(credential);
   const opening = changer.open();
   const opened = opening.catch(() => undefined);
   const unclaimed = [opening];

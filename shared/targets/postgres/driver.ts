@@ -1,5 +1,6 @@
 import type { Login } from '../../core/index.js';
 import type { Located } from '../../schema/definition.js';
+import type { SpareConnections } from '../spare-connections.js';
 import type { Connection, Driver, SqlSession } from '../sql-target.js';
 import { aliasesOf } from '../alias-names.js';
 import { sqlSession } from './change.js';
@@ -28,15 +29,24 @@ async function login(definition: Located, as: Login, trial?: LoginTrial): Promis
   return logInOn(await Session.create(definition.database, as), definition, as, trial);
 }
 
-async function connect(definition: Located, as: Login): Promise<PostgresConnection | 'refused'> {
+async function connect(
+  definition: Located,
+  as: Login,
+  spares?: SpareConnections,
+): Promise<PostgresConnection | 'refused'> {
   const { database, username } = definition;
-  const session = await openSession(database, as);
+  const key = JSON.stringify([definition.id.replace(/\/.*/s, ''), database, as.username, as.password]);
+  const spare = spares?.take(key);
+  const session = spare instanceof Session && spare.isAsNew ? spare : await openSession(database, as);
+  if (spare instanceof Session && spare !== session) await spare.close();
   if (session === 'refused') return session;
+  let closing: Promise<void> | undefined;
+  const close = () => (closing ??= spares && session.isAsNew ? spares.offer(key, session) : session.close());
 
   const fail = (error: unknown) => Promise.reject(statementError(error, definition));
   const inspect = () => readFacts(session, username).catch(fail);
   return {
-    close: () => session.close(),
+    close,
     readLimits: (name) => readLimits(session, name).catch(fail),
     hasOpenChange: () => hasOpenChange(session, username).catch(fail),
     connectedReplicas: async () => (await import('./standbys.js')).connectedStandbys(session).catch(fail),
@@ -65,7 +75,7 @@ async function connect(definition: Located, as: Login): Promise<PostgresConnecti
       if (actor === 'admin')
         checkAdmin({ ...facts, userCanConnect: facts.userCanConnect || facts.userExists }, definition);
       const openAnother = () => openSession(database, as);
-      return withPreconnect(sqlSession({ session, definition, facts, actor, openAnother }), definition);
+      return withPreconnect({ ...sqlSession({ session, definition, facts, actor, openAnother }), close }, definition);
     },
   };
 }

@@ -44,6 +44,9 @@ export class Session {
 
   private held: (() => Promise<unknown>) | undefined;
 
+  /** Counts the queries that are still running, that have failed, or that may have changed the session's settings. */
+  private blemishes = 0;
+
   private constructor(private readonly client: pg.Client) {}
 
   /** Without a password, the login stops when the server asks for one. */
@@ -80,6 +83,11 @@ export class Session {
     return session;
   }
 
+  /** Whether another job could not tell this connection from a new one. */
+  get isAsNew(): boolean {
+    return this.blemishes === 0 && !this.endedBy && this.client.getTransactionStatus() === 'I';
+  }
+
   async connect(): Promise<void> {
     await (this.held?.() ?? this.client.connect());
   }
@@ -98,13 +106,13 @@ export class Session {
   }
 
   async select<Row extends pg.QueryResultRow>(sql: string): Promise<Row[]> {
-    const results = await this.client.query(`BEGIN; ${SAFEGUARDS} ${sql}; COMMIT`);
+    const results = await this.query(`BEGIN; ${SAFEGUARDS} ${sql}; COMMIT`);
     return (results as unknown as pg.QueryResult<Row>[]).at(-2)?.rows ?? [];
   }
 
   /** Whether a SQL condition is true. It adds no `SAFEGUARDS`, so outside a transaction the login's settings apply. */
   async holds(condition: string): Promise<boolean> {
-    return (await this.client.query<{ holds: boolean | null }>(`SELECT ${condition} AS holds`)).rows[0]?.holds ?? false;
+    return (await this.query<{ holds: boolean | null }>(`SELECT ${condition} AS holds`)).rows[0]?.holds ?? false;
   }
 
   /**
@@ -113,12 +121,12 @@ export class Session {
    */
   async begin(sql: string, { commitFirst = false } = {}): Promise<void> {
     const durable = `SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'`;
-    await this.client.query(`${commitFirst ? 'COMMIT; ' : ''}BEGIN READ WRITE; ${SAFEGUARDS} ${durable}; ${sql}`);
+    await this.query(`${commitFirst ? 'COMMIT; ' : ''}BEGIN READ WRITE; ${SAFEGUARDS} ${durable}; ${sql}`);
   }
 
   /** Like `begin`, for a transaction that writes nothing. A standby allows no other kind. */
   async beginReading(sql: string): Promise<void> {
-    await this.client.query(`BEGIN READ ONLY; ${SAFEGUARDS} ${sql}`);
+    await this.query(`BEGIN READ ONLY; ${SAFEGUARDS} ${sql}`);
   }
 
   /**
@@ -126,16 +134,24 @@ export class Session {
    * the last SELECT.
    */
   async run<Row extends pg.QueryResultRow>(sql: string): Promise<Row[]> {
-    const results = [await this.client.query<Row>(sql)].flat();
+    this.blemishes++;
+    const results = [await this.query<Row>(sql)].flat();
     return results.findLast(({ command }) => command === 'SELECT')?.rows ?? [];
   }
 
   async commit(): Promise<void> {
-    await this.client.query('COMMIT');
+    await this.query('COMMIT');
   }
 
   async rollBack(): Promise<void> {
-    await this.client.query('ROLLBACK');
+    await this.query('ROLLBACK');
+  }
+
+  private async query<Row extends pg.QueryResultRow>(sql: string): Promise<pg.QueryResult<Row>> {
+    this.blemishes++;
+    const result = await this.client.query<Row>(sql);
+    this.blemishes--;
+    return result;
   }
 
   /** Never fails, and does not wait for the server. */
