@@ -26,7 +26,7 @@ export class DocumentPorts {
     private readonly declared: { definition: Definition; consumers: Consumer[]; owner: Document['owner'] } | undefined,
     private readonly writer?: Writer,
   ) {
-    this.written = printDocument(document);
+    this.written = writer ? printDocument(document) : '';
     if (!declared) return;
     const definition = digest(declared.definition);
     // After a failed apply, the next run gets a new revision and so starts afresh, as a new deploy of a stack would.

@@ -66,7 +66,9 @@ export function parseDocument(text: string | undefined, credential: string, plac
  * are not left around to be stolen.
  */
 export function printDocument(document: Document): string {
-  const named = [...Object.values(document.labels), ...referencedVersions(decodeState(document.state))];
+  const labelled = Object.values(document.labels);
+  const areAllLabelled = Object.keys(document.versions).every((id) => labelled.includes(id));
+  const named = areAllLabelled ? labelled : [...labelled, ...referencedVersions(decodeState(document.state))];
   const versions = Object.fromEntries(Object.entries(document.versions).filter(([id]) => named.includes(id)));
   return `${JSON.stringify({ ...document, versions, state: { ...document.state, answers: [] } }, null, 2)}\n`;
 }

@@ -9,10 +9,9 @@ import {
   openSync,
   readdirSync,
   readFileSync,
-  renameSync,
   writeFileSync,
 } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { KeyturnError, messageOf } from '../../shared/schema/errors.js';
@@ -64,7 +63,7 @@ export function fileDocuments(folder: string): Documents {
       try {
         await writeSynced(draft, text);
         await confirm();
-        renameSync(draft, fileOf(key));
+        await rename(draft, fileOf(key));
         await syncAndClose(openSync(folder, 'r'));
       } catch (error) {
         await rm(draft, { force: true }).catch(() => undefined);
@@ -120,7 +119,7 @@ async function writeSynced(path: string, text: string): Promise<void> {
   await syncAndClose(descriptor, () => writeFileSync(descriptor, text));
 }
 
-/** Only `fsync` waits for the disk. For the other calls, a trip to another thread would cost more than the call. */
+/** Of these calls, only `fsync` waits for the disk. For the others, a trip to another thread would cost more than the call. */
 async function syncAndClose(descriptor: number, write?: () => void): Promise<void> {
   try {
     write?.();

@@ -3,9 +3,14 @@ import { digest } from '../../job/digest.js';
 import { provedPartsOf } from '../../schema/definition-facts.js';
 import type { Coordinates, Definition } from '../../schema/definition.js';
 
+/** A job asks dozens of times for the fingerprint of one definition, which may hold a whole CA file. */
+const fingerprints = new WeakMap<Definition, string>();
+
 /** Changes when a definition must be proved again: another secret, user or way to the database. */
 export function fingerprintOf(definition: Definition): string {
-  return digest(provedPartsOf(definition));
+  const fingerprint = fingerprints.get(definition) ?? digest(provedPartsOf(definition));
+  fingerprints.set(definition, fingerprint);
+  return fingerprint;
 }
 
 /** The same for one `rotateWhenChanged` map in any key order. Absent for no map or an empty one. */
