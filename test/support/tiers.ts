@@ -16,6 +16,12 @@ const QUICK = [
   'test/infra/rds.test.ts',
   'test/infra/secret-keys.test.ts',
   'test/infra/stack.test.ts',
+  'test/manual/config-keys.test.ts',
+  'test/manual/failure-codes.test.ts',
+  'test/manual/json.test.ts',
+  'test/manual/languages.test.ts',
+  'test/manual/links.test.ts',
+  'test/manual/yaml.test.ts',
   'test/targets/admin-login.test.ts',
   'test/targets/circuit-breaker.test.ts',
 ];
