@@ -31,8 +31,11 @@ const OWNER = isRoot ? { uid: 65_534, gid: 65_534 } : undefined;
 const STARTUP_SECONDS = 60;
 
 export class ServerProcess {
-  /** Root uses /tmp, because the server runs as `nobody`, who may not be allowed into root's own temporary folder. */
-  readonly folder = mkdtempSync(join(isRoot ? '/tmp' : tmpdir(), 'keyturn-db-'));
+  /**
+   * Root uses /tmp, because the server runs as `nobody`, who may not be allowed into root's own temporary folder. The
+   * tests name a faster place in KEYTURN_SERVER_FOLDERS.
+   */
+  readonly folder = mkdtempSync(join(process.env.KEYTURN_SERVER_FOLDERS ?? (isRoot ? '/tmp' : tmpdir()), 'keyturn-db-'));
   private child: ChildProcess | undefined;
   private readonly onExit = () => this.child?.kill(this.stopSignal);
 
