@@ -42,8 +42,13 @@ export default defineConfig(({ mode }) => {
       // Many tests of the full tier wait for a server or a timeout, and one more process fills those gaps.
       maxWorkers: availableParallelism() + (isQuick ? 0 : 1),
       sequence: { sequencer: LongestFirst },
-      // CDK's validator is WebAssembly, and optimising it takes longer than it saves.
-      execArgv: ['--liftoff-only'],
+      execArgv: [
+        // CDK's validator is WebAssembly, and optimising it takes longer than it saves.
+        '--liftoff-only',
+        // Most of what the tests allocate is soon garbage, and a larger young generation is collected less often.
+        '--min-semi-space-size=64',
+        '--max-semi-space-size=64',
+      ],
       // A suite that is skipped for a missing program is listed by name.
       reporters: ['verbose'],
     },

@@ -35,7 +35,9 @@ export class ServerProcess {
    * Root uses /tmp, because the server runs as `nobody`, who may not be allowed into root's own temporary folder. The
    * tests name a faster place in KEYTURN_SERVER_FOLDERS.
    */
-  readonly folder = mkdtempSync(join(process.env.KEYTURN_SERVER_FOLDERS ?? (isRoot ? '/tmp' : tmpdir()), 'keyturn-db-'));
+  readonly folder = mkdtempSync(
+    join(process.env.KEYTURN_SERVER_FOLDERS ?? (isRoot ? '/tmp' : tmpdir()), 'keyturn-db-'),
+  );
   private child: ChildProcess | undefined;
   private readonly onExit = () => this.child?.kill(this.stopSignal);
 

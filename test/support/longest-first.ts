@@ -3,15 +3,29 @@ import { BaseSequencer } from 'vitest/node';
 /** The files that take longest, in order. */
 const LONGEST = [
   'targets/cut-clones',
-  'service/crashes',
-  'service/traffic',
-  'cli/traffic',
   'targets/cut-connections',
+  'cli/traffic',
+  'service/traffic',
+  'service/crashes',
   'service/rds-follow',
+  'cli/memberships',
   'service/attaching',
+  'custom/command',
+  'cli/access',
+  'service/rds-manage',
+  'infra/outside-checks',
+  'service/four-steps',
+  'targets/replicas',
+  'service/rds-switchover',
+  'core/faults',
+  'cli/stores',
+  'core/dry-run',
+  'trial/trial',
+  'cli/local',
   'service/fleet',
   'kubernetes/cluster',
-  'core/faults',
+  'service/stack-life',
+  'sandbox/commands',
 ];
 
 /** Starts the longest files first, so that a run does not end with one of them working alone on one core. */
