@@ -14,7 +14,11 @@ export async function rotate(
   if (all === names.length > 0) throw new UsageError('Name the credentials to rotate, or give --all.');
   if (requestId === '' || requestId.length > 256) throw new UsageError('--request-id must have 1 to 256 characters.');
   return context.forEachAtOnce(await context.select(all ? 'all' : names), async (context, id) => {
-    if (all && id.endsWith(`/${MASTER_KEY}`) && (await context.backend.entry(id)).definition?.master?.mode === 'follow') {
+    if (
+      all &&
+      id.endsWith(`/${MASTER_KEY}`) &&
+      (await context.backend.entry(id)).definition?.master?.mode === 'follow'
+    ) {
       context.output.say(`${id}: left out, since it is only followed`);
       return EXIT.done;
     }
