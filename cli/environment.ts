@@ -31,7 +31,7 @@ export function tlsVariablesOf(
   return Object.fromEntries(entries);
 }
 
-/** The variables that hold the admins' passwords. No command of the user's inherits them. */
+/** The variables that hold the admins' passwords. Of the user's commands, only the store's own inherit them. */
 export function privateVariablesOf({ databases }: Config): string[] {
   return Object.values(databases).flatMap(({ admin }) => admin?.passwordEnv ?? []);
 }

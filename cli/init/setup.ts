@@ -63,7 +63,10 @@ export function setupOf(answers: Answers, file: string): Setup {
     tls !== 'disable' &&
       uri?.tls === 'unverified' &&
       "Keyturn always verifies the server's certificate and name, which is stricter than the URI asks for.",
-    uri?.hasClientCertificate && "Keyturn cannot present a client certificate, so the URI's is left out.",
+    uri?.hasClientCertificate &&
+      (answers.local
+        ? "The URI's client certificate is left out. Name it in tls.cert and tls.key; see docs/client-certificates.md."
+        : "A stack cannot present a client certificate, so the URI's is left out. With --local, Keyturn can."),
     uri?.username !== undefined &&
       ![username, admin].includes(uri.username) &&
       "The URI's user is left out, because another is to be rotated. To make it the admin, name it in --admin.",

@@ -42,7 +42,7 @@ export class ServerRoom {
     };
 
     const watched = (session: Session, place: object): Session => {
-      const { preconnect } = session;
+      const preconnect = session.preconnect?.bind(session);
       let closing: Promise<void> | undefined;
       const result: Session = {
         ...session,

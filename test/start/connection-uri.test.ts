@@ -57,6 +57,8 @@ describe('the URI of init', () => {
     ['postgres://db?sslmode=verify-full&sslrootcert=system', {}, 'verified', undefined],
     ['postgres://db?sslmode=prefer', {}, 'verified', 'stricter'],
     ['mysql://db?ssl-mode=VERIFY_CA', {}, 'verified', 'stricter'],
+    ['postgres://db?sslcert=me.pem', {}, 'verified', 'Name it in tls.cert and tls.key'],
+    ['postgres://db?sslcert=me.pem', { local: false }, 'verified', 'A stack cannot present'],
     ['mongodb://db', {}, 'verified', undefined],
     ['redis://db?tls=true', {}, 'verified', undefined],
     ['postgres://db?sslmode=disable', { tls: 'verify-full' }, 'verified', undefined],
