@@ -12,6 +12,7 @@ import { membershipId } from '../../shared/memberships/state.js';
 import { encodeState } from '../../shared/core/state/format-1.js';
 import { definitionSchema } from '../../shared/schema/definition.js';
 import { accessMarksIn, marksIn } from '../../shared/targets/marks.js';
+import { commentFor, markerOf } from '../../shared/targets/postgres/aliases.js';
 import { roleOf } from '../../shared/targets/postgres/access/levels.js';
 
 const read = (name) => readFileSync(new URL(name, import.meta.url), 'utf8');
@@ -102,4 +103,9 @@ describe('format 1', () => {
       finished: { [ANSWERED]: expect.any(Number) },
     });
   });
+});
+
+it('knows the logins of overlap by the comment and the role that PostgreSQL servers hold', () => {
+  expect(commentFor('app')).toBe('Keyturn logs in to app through this role.');
+  expect(markerOf('app')).toBe('keyturn_aliases_0b8c9b5617ae');
 });
