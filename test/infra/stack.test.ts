@@ -33,6 +33,7 @@ describe('the stack of a config file', () => {
       'RotatorServiceBusC00E5B6F',
       'RotatorServiceDeadLetters7BD9F404',
       'RotatorServiceJobs355D231A',
+      'RotatorServiceResets05AA15EB',
       'RotatorServiceUndelivered58A6E685',
       'RotatorServiceReplies76943F7F',
     ]);
