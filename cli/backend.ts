@@ -18,7 +18,7 @@ export interface Backend {
   /** Whether this process may be in the middle of changing a password. */
   isMidChange(): boolean;
   /** Which credentials may be worked on at the same time. */
-  readonly parallel: Parallelism;
+  parallel(): Promise<Parallelism>;
   /** Who runs the command, as far as that can be found out. It never fails, so that it cannot stop a reset. */
   requester(): Promise<Requester>;
   credentials(): Promise<string[]>;

@@ -27,7 +27,7 @@ export class Context {
     readonly backend: Backend,
     readonly output: Output,
     private readonly interrupts: Interrupts,
-    private readonly mostAtOnce: number,
+    private readonly mostAtOnce: number | undefined,
   ) {}
 
   static async open({ config: file = 'keyturn.yaml', stack, json = false, parallel }: GlobalOptions): Promise<Context> {
@@ -37,12 +37,7 @@ export class Context {
     const backend = config?.store
       ? localBackend(config, config.store, file)
       : await (await import('./deployed-backend.js')).deployedBackend(stack ?? config?.aws?.stackName ?? 'Keyturn');
-    return new Context(
-      backend,
-      output,
-      new Interrupts(output, () => backend.isMidChange()),
-      parallel ?? backend.parallel.most,
-    );
+    return new Context(backend, output, new Interrupts(output, () => backend.isMidChange()), parallel);
   }
 
   /** The credentials with these ids, or all. With `databases`, a database's key stands for its credentials. */
@@ -74,20 +69,23 @@ export class Context {
     const lines = new OrderedLines();
     const working = new Set<string>();
     let done = 0;
-    const all = inParallel(ids, { ...this.backend.parallel, most: this.mostAtOnce }, (id, index) => {
+    const usual = await this.backend.parallel();
+    const all = inParallel(ids, { ...usual, most: this.mostAtOnce ?? usual.most }, (id, index) => {
       working.add(id);
       const task = lines.task(index, (inTurn) => {
         const own = new Context(this.backend, new Output(this.output.isJson, inTurn), this.interrupts, 1);
         return own.attempt(id, () => work(own, id));
       });
-      return task.finally(() => (working.delete(id), done++));
+      // A task may also wait outside `finish`, and a signal must not end the process then with lines still held back.
+      return this.interrupts.during(id, task).finally(() => (working.delete(id), done++));
     });
     const progress = () => {
       const [oldest] = working;
       return `${done} of ${ids.length} done; working on ${oldest}${working.size > 1 ? ` and ${working.size - 1} more` : ''}`;
     };
     process.on('exit', lines.flush);
-    return worstOf(await this.output.progress(progress, all).finally(() => process.off('exit', lines.flush)));
+    const statuses = await this.output.progress(progress, all).finally(() => process.off('exit', lines.flush));
+    return this.interrupts.hasCome ? EXIT.interrupted : worstOf(statuses);
   }
 
   private async attempt(id: string, work: (id: string) => Promise<number>): Promise<number> {

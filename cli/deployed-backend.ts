@@ -29,8 +29,9 @@ import type { Requester } from '../shared/schema/requester.js';
 import type { Backend, Memberships } from './backend.js';
 import { UsageError } from './exit.js';
 import { importedText } from './imported-text.js';
-import { stackParallelism } from './parallel.js';
+import { MOST_AT_ONCE } from './parallel.js';
 import { osRequester } from './requester.js';
+import { groupsOf } from './stack-parallelism.js';
 
 /**
  * How long to wait for the service's answer. It allows for a killed job, whose lease lasts a minute and whose message
@@ -108,7 +109,10 @@ export async function deployedBackend(stackName: string): Promise<Backend> {
     kind: 'deployed',
     privateVariables: [],
     isMidChange: () => false,
-    parallel: stackParallelism,
+    parallel: async () => {
+      const groups = groupsOf((await (scan ??= everything(table))).credentials);
+      return { most: MOST_AT_ONCE, groupOf: (id) => groups.get(id) ?? 'alone' };
+    },
     requester: () => (requester ??= awsRequester()),
     credentials: async () => [...(await (scan ??= everything(table))).credentials.keys()].sort(),
     memberships,

@@ -1,6 +1,5 @@
 /** Works on several credentials at once, without crowding any server. */
 import pLimit, { type LimitFunction } from 'p-limit';
-import { MASTER_KEY } from '../shared/schema/names.js';
 
 export const MOST_AT_ONCE = 24;
 /** A rotation has two connections open, so a server sees at most twelve. */
@@ -17,12 +16,6 @@ export interface Parallelism {
   readonly most: number;
   groupOf(id: string): Group;
 }
-
-export const stackParallelism: Parallelism = {
-  most: MOST_AT_ONCE,
-  groupOf: (id) =>
-    id.endsWith(`/${MASTER_KEY}`) ? 'alone' : { name: id.replace(/\/.*/s, ''), most: MOST_FOR_A_SERVER },
-};
 
 /** Returns the results in the order of the ids. With `most: 1`, the work is done in that order too. */
 export async function inParallel<Result>(

@@ -85,7 +85,7 @@ export function localBackend(config: Config, storeConfig: StoreConfig, file: str
     kind: 'local',
     privateVariables: privateVariablesOf(config),
     isMidChange: () => changing > 0,
-    parallel: localParallelism(config, store.definitions),
+    parallel: () => Promise.resolve(localParallelism(config, store.definitions)),
     requester: () => Promise.resolve(osRequester()),
     databases: new Map(Object.entries(config.databases).map(([key, database]) => [key, databaseOf(database)])),
     listLogins: (database) => store.listLogins(database),
@@ -120,7 +120,7 @@ export function localBackend(config: Config, storeConfig: StoreConfig, file: str
         const opened = await store.open(id);
         // If refused logins can lock the account, run `doctor` as a job that saves its state, so that a refusal counts.
         if (opened.state.lockout) return (await submit(id, { kind: 'doctor' })).findings ?? [];
-        return await diagnoseUnsaved(id, store.portsOf(id, opened));
+        return await store.asJob(id, () => diagnoseUnsaved(id, store.portsOf(id, opened)));
       } catch (error) {
         if (error instanceof UsageError) throw error;
         return [{ check: 'store', result: 'failed', detail: explain(error).message }];

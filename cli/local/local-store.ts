@@ -66,8 +66,13 @@ export class LocalStore {
   exclusively<Result>(id: string, work: (opened: DocumentPorts) => Promise<Result>): Promise<Result> {
     return this.documents.exclusively(keyOf(id), async (writer) => {
       const opened = await this.open(id, writer);
-      return this.roomOf(this.definitions.get(id)).during(() => work(opened));
+      return this.asJob(id, () => work(opened));
     });
+  }
+
+  /** Runs work that shares the credential's server with the other jobs of this run. */
+  asJob<Result>(id: string, work: () => Promise<Result>): Promise<Result> {
+    return this.roomOf(this.definitions.get(id)).during(work);
   }
 
   portsOf(id: string, opened: DocumentPorts, { isReset = false } = {}): Ports {

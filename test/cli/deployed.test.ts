@@ -4,7 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { sdkEnvironment } from '../../sandbox/account.js';
 import { DAY, HOUR, MINUTE } from '../../shared/schema/duration.js';
 import { reasons, runCli } from '../support/cli.js';
-import { Deployment, usePostgres } from '../support/deployment.js';
+import { Deployment, unique, usePostgres } from '../support/deployment.js';
 import { addRds, deployRds, snapshot } from '../support/rds.js';
 import { temporaryFolder } from '../support/temporary-folder.js';
 
@@ -45,6 +45,50 @@ describe('the command, on a deployed stack', () => {
       saying('reset'),
       true,
     ]);
+  });
+
+  it('rotates an admin that is a credential too only while no other is at work', async () => {
+    const service = await Deployment.start(server);
+    const [admin, users] = [await server.db.addAdmin(unique('admin')), {}];
+    service.cloud.secrets.create('own-admin', JSON.stringify(admin));
+    for (const key of ['a', 'z']) users[key] = { username: unique(key), create: true };
+    const orders = service.database({ admin: { secret: 'own-admin' }, users });
+    const ops = service.database({
+      admin: undefined,
+      users: { admin: { username: admin.username, secret: 'own-admin' } },
+    });
+    await service.deployConfig({ databases: { orders, ops } });
+    const steps = [];
+    service.cloud.events.listeners.add(
+      ({ source, detail }) => source === 'keyturn' && steps.push(`changed ${detail.credential}`),
+    );
+    service.cloud.gateway.interceptors.add(({ action, input, caller }, proceed) => {
+      if (!caller && action.startsWith('SendMessage'))
+        steps.push(`asked ${/\w+\/\w+(?=\\")/.exec(JSON.stringify(input))}`);
+      return proceed();
+    });
+    expect(await keyturn(service, 'rotate --all')).toMatchObject({ status: 0 });
+    expect(steps.slice(0, 2)).toEqual(['asked ops/admin', 'changed ops/admin']);
+    expect(steps).toHaveLength(6);
+  });
+
+  it('prints what has been done when it is stopped while the service keeps trying an earlier credential', async () => {
+    const service = await Deployment.start(server);
+    const admin = await server.db.addAdmin(unique('admin'));
+    service.cloud.secrets.create('own-admin', JSON.stringify(admin));
+    const users = () => ({ app: { username: unique('app'), create: true } });
+    const first = service.database({ admin: { secret: 'own-admin' }, users: users() });
+    await service.deployConfig({ databases: { first, second: service.database({ users: users() }) } });
+    await server.postgres.setPassword(admin.username, 'set-by-hand');
+    service.events.length = 0;
+    const running = keyturn(service, '--json rotate --all');
+    // Once the command has read an answer, it reads the ledger again only to follow the credential that waits.
+    const reads = () => service.calls.filter(({ caller, action }) => !caller && action === 'GetItem').length;
+    await expect.poll(() => service.changes).toHaveLength(1);
+    const before = reads();
+    await expect.poll(reads).toBeGreaterThan(before + 4);
+    running.child.kill('SIGTERM');
+    expect(await running).toMatchObject({ status: 130, stdout: saying('"credential":"second/app"') });
   });
 
   it('finds the stack from a config without a store, and refuses to apply that', async () => {

@@ -14,14 +14,19 @@ const usersOf = (count, more) =>
 const changed = ({ json }) =>
   json.flatMap((event) => (event['detail-type'] === 'Credential Changed' ? event.detail.credential : []));
 
-/** A second port of the server, which counts connections. While `isSilent` is set, it takes them and never answers. */
+/**
+ * A second port of the server, which counts connections. While `isSilent` is set, it takes them and never answers.
+ * `hold` delays its answers until the function that it returns is called.
+ */
 async function door() {
   const [sockets, seen] = [new Set(), { all: 0, most: 0, isSilent: false }];
-  const listener = createServer({ noDelay: true }, (client) => {
+  let held;
+  const listener = createServer({ noDelay: true }, async (client) => {
     sockets.add(client.on('error', () => undefined));
     for (const event of ['end', 'close']) client.on(event, () => sockets.delete(client));
     Object.assign(seen, { all: seen.all + 1, most: Math.max(seen.most, sockets.size) });
     if (seen.isSilent) return;
+    if (held) await held;
     const { host, port } = server.db;
     const upstream = connect({ host, port, noDelay: true });
     for (const event of ['error', 'close']) upstream.on(event, () => client.destroy());
@@ -29,7 +34,12 @@ async function door() {
   });
   await once(listener.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void (listener.close(), sockets.forEach((socket) => socket.destroy())));
-  return Object.assign(seen, { port: listener.address().port });
+  const hold = () => {
+    let release;
+    held = new Promise((resolve) => (release = resolve));
+    return release;
+  };
+  return Object.assign(seen, { port: listener.address().port, hold });
 }
 
 async function expectAllWork(app, ids, { db } = server) {
@@ -146,6 +156,21 @@ describe('many credentials', () => {
     expect(begun.length).toBeLessThan(100);
     await expectAllWork(app, changed(ended));
   });
+
+  it('end as interrupted even if all had begun, so that a script does not go on', async () => {
+    const seen = await door();
+    const app = project(server, { users: usersOf(3), database: { port: seen.port } });
+    await app.run('apply');
+    seen.all = 0;
+    const release = seen.hold();
+    const running = app.run('--json rotate --all');
+    await expect.poll(() => seen.all).toBeGreaterThanOrEqual(3);
+    running.child.kill('SIGTERM');
+    await once(running.child.stderr, 'data');
+    release();
+    const ended = await running;
+    expect({ status: ended.status, reported: changed(ended).length }).toEqual({ status: 130, reported: 3 });
+  });
 });
 
 /** `leave(count)` makes the server take that many connections, and no more. */
@@ -168,7 +193,39 @@ function itLocksNobodyOut(crowded, leave) {
 
 describe('with room for only three connections, PostgreSQL', () => {
   const settings = { max_connections: '3', superuser_reserved_connections: '0', max_wal_senders: '0' };
-  itLocksNobodyOut(usePostgres({ settings }), () => () => undefined);
+  const crowded = usePostgres({ settings, rules: ['host all +shut_out 127.0.0.1/32 reject'] });
+  const ids = keysOf(10).map((key) => `orders/${key}`);
+  itLocksNobodyOut(crowded, () => () => undefined);
+
+  it('gets every old password back when the new ones cannot be verified', async () => {
+    const users = usersOf(10);
+    const app = project(crowded, { users });
+    await app.run('apply');
+    const names = Object.values(users).map(({ username }) => username);
+    await crowded.db.query(`CREATE ROLE shut_out ROLE ${names}`);
+    const { stderr } = await app.run('rotate --all');
+    await crowded.db.query('DROP ROLE shut_out');
+    expect(stderr.match(/The old password was put back/g), stderr).toHaveLength(10);
+    await expectAllWork(app, ids, crowded);
+  });
+
+  it('rotates users that must log in before the admin does, as when they leave overlap', async () => {
+    const app = project(crowded, { users: usersOf(10, { strategy: 'overlap' }) });
+    await app.run('apply');
+    await app.run('rotate --all');
+    for (const user of Object.values(app.orders.users)) delete user.strategy;
+    app.save();
+    const { status, stderr } = await app.run('rotate --all --end-grace');
+    expect(status, stderr).toBe(0);
+    await expectAllWork(app, ids, crowded);
+  });
+
+  it('passes doctor', async () => {
+    const app = project(crowded, { users: usersOf(10) });
+    await app.run('apply');
+    const { status, stdout } = await app.run('doctor');
+    expect(status, stdout).toBe(0);
+  });
 });
 
 describeMySqlEngines('with room for only three connections,', (crowded) =>

@@ -8,7 +8,7 @@ import * as change from '../state/change.js';
 import { delegate } from './delegated.js';
 import { generatePassword } from './generated-password.js';
 import { whileAdminConnects } from './open-session.js';
-import { planLogins } from './plan-logins.js';
+import { logsInToPlan, planLogins } from './plan-logins.js';
 import { requireReplicas } from './replicas.js';
 import { setPassword } from './set-password.js';
 
@@ -23,6 +23,8 @@ export async function changePassword(
   if (changer.by === 'owner') return delegate(ctx, credential, changer, reason);
   // If an owner was asked earlier, it is gone now, and this rotation answers in its place.
   change.endDelegation(ctx.state);
+  // An admin that held a connection while the user logs in could leave the server no room for that login.
+  if (logsInToPlan(ctx.state, credential)) return changeOurselves(ctx, credential, reason);
   return whileAdminConnects(credential, (connecting) => changeOurselves(ctx, connecting, reason));
 }
 

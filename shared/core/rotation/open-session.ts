@@ -50,10 +50,9 @@ export async function whileAdminConnects<Result>(
   credential: ResolvedCredential,
   work: (credential: ResolvedCredential) => Promise<Result>,
 ): Promise<Result> {
-  const { target, definition } = credential;
+  const { target } = credential;
   const { changer } = target;
-  // With overlap the user logs in first, and an admin that held a connection meanwhile could leave no room for that.
-  if (changer.by !== 'admin' || definition.strategy === 'overlap') return work(credential);
+  if (changer.by !== 'admin') return work(credential);
   const opening = changer.open();
   const opened = opening.catch(() => undefined);
   const unclaimed = [opening];

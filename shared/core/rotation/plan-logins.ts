@@ -34,6 +34,14 @@ export async function planLogins(
   return keepingUnknown(ctx.state, credential, inUse, reason) ?? keepingKnown(ctx, credential, current, inUse, reason);
 }
 
+/** Whether `planLogins` is likely to try a stored password, to find one that can be kept. */
+export function logsInToPlan({ cleanup, current }: State, { definition }: ResolvedCredential): boolean {
+  const isOnAlias = current.verified !== undefined && current.verified.username !== definition.username;
+  return (
+    definition.strategy === 'overlap' || definition.clone === 'alternate' || isOnAlias || cleanup.grace !== undefined
+  );
+}
+
 /** The plan's part in the ledger's record of the change. */
 export function keepOf({ kept, alternates }: LoginPlan): Extract<ChangePlan, { kind: 'set' }>['keep'] {
   return kept && { versionId: kept.versionId, until: alternates ? 'next-rotation' : 'grace-ends' };
