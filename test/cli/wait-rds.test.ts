@@ -119,7 +119,7 @@ describe('wait for an RDS master', () => {
     expect(unreachable).toMatchObject({
       status: 0,
       json: [{ versionId: rds.current().versionId, login: 'unreachable' }],
-      stderr: saying('warning: Keyturn could not log in, so the password is not verified. Cannot reach'),
+      stderr: saying('{"warning":{"message":"Keyturn could not log in, so the password is not verified. Cannot reach'),
     });
     expect(unreachable.stderr).not.toMatch(/worker|check the host/);
   });

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, expect, it } from 'vitest';
 import { MySql } from '../../sandbox/programs/mysql.js';
 import { usePostgres } from '../support/servers.js';
 import { describeWith } from '../support/tools.js';
@@ -14,8 +14,8 @@ const PARTS = blocksIn(LANGUAGES.sql).flatMap(({ where, value }) =>
   })),
 );
 
-describe('PostgreSQL', () => {
-  const server = usePostgres();
+describeWith('postgres-18', 'PostgreSQL', (bin) => {
+  const server = usePostgres({ bin });
 
   /** Runs the statements and rolls them back. The roles, databases and schemas that they assume are made first. */
   async function run(sql, setUp = '') {
