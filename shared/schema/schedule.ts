@@ -76,11 +76,12 @@ export function firesMoreThanHalfHourly(schedule: Schedule): boolean {
 }
 
 function timeZoneProblem(timeZone: string | undefined): string | undefined {
+  if (timeZone === undefined) return undefined;
   try {
     if (/^[+-]/.test(new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone)) throw new RangeError();
     return undefined;
   } catch {
-    return `"${String(timeZone)}" is not a time zone; use an IANA name such as Europe/Berlin`;
+    return `"${timeZone}" is not a time zone; use an IANA name such as Europe/Berlin`;
   }
 }
 
@@ -123,7 +124,8 @@ function cronOf(fields: string[], timeZone: string | undefined): Cron {
   // step such as 0/15 is allowed.
   const pattern = fields.map((field, index) => (field === '?' ? '*' : index === 4 && field === 'L' ? '7' : field));
   return new Cron(['0', ...pattern].join(' '), {
-    timezone: timeZone ?? 'UTC',
+    // An offset spares the look-ups in the tables of time zones, which take most of the time.
+    ...(timeZone === undefined ? { utcOffset: 0 } : { timezone: timeZone }),
     mode: '7-part',
     alternativeWeekdays: true,
     sloppyRanges: true,
