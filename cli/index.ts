@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { setFlagsFromString } from 'node:v8';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { LONGEST_REASON } from '../shared/schema/requester.js';
@@ -30,6 +31,9 @@ import { withdraw } from './commands/withdraw.js';
 import { Context, type GlobalOptions } from './context.js';
 import { Output } from './output.js';
 
+// By default V8 lets the heap grow to four times what is in use before it collects the garbage. With 1,000 credentials,
+// that would take 40 MiB more.
+setFlagsFromString('--heap-growing-percent=20');
 // The SDK is bundled at a fixed version, so its warning that later releases will drop this Node.js does not apply.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 // AWS's own command reads this variable, and the SDK does not.
