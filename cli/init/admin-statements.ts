@@ -17,7 +17,7 @@ export function adminStatements(setup: Setup): AdminStatements {
 
 /** Each server refuses a statement that still has this word, so that no admin gets a password that everyone knows. */
 const PASSWORD = '<password>';
-const IN_SQL = `as a superuser or the master user, with a new password in single quotes in place of ${PASSWORD}`;
+const IN_SQL = `while logged in as a superuser or the master user, with a new password in single quotes in place of ${PASSWORD}`;
 
 const WRITERS: Record<Engine, ((setup: Setup) => AdminStatements) | undefined> = {
   postgres,
