@@ -107,7 +107,7 @@ export class LocalStore {
       this.roomOf(definition).wrapper(),
     ];
     const wrap: Wrapper = (call, discard) => inTurn(() => unlessSilent(call), discard);
-    return { ...wrapTarget(target, wrap), explainRefusal: () => wrap(() => target.explainRefusal()) };
+    return { ...wrapTarget(target, wrap), explainRefusal: (options) => wrap(() => target.explainRefusal(options)) };
   }
 
   private roomOf(definition: Definition | undefined): ServerRoom {

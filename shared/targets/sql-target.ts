@@ -1,5 +1,5 @@
 import { consumersPort } from '../schema/rds-proxy.js';
-import type { ClonePair, Login, LoginOptions, Session, Target } from '../core/index.js';
+import type { ClonePair, ExplainOptions, Login, LoginOptions, Session, Target } from '../core/index.js';
 import { CLONE_SUFFIX, type Located } from '../schema/definition.js';
 import { hasCode, type KeyturnError } from '../schema/errors.js';
 import type { AccessMembership, RoleMembership } from '../schema/membership.js';
@@ -112,7 +112,7 @@ export function sqlTarget(
     return 'refused';
   }
 
-  async function explainRefusal(): Promise<'password' | 'user-missing'> {
+  async function explainRefusal({ mustLook }: ExplainOptions = {}): Promise<'password' | 'user-missing'> {
     const doubt = driver.doubtfulRefusal?.(definition);
     if (doubt && !admin) throw doubt;
     let connection: Connection | undefined;
@@ -120,8 +120,7 @@ export function sqlTarget(
       connection = await admin?.connect(connectForCheck);
       return (await connection?.inspectUser()) === false ? 'user-missing' : 'password';
     } catch (error) {
-      // If the admin's password is refused too, nothing more can be learned, and the user's refusal still stands.
-      if (hasCode(error, 'admin-refused') && !doubt) return 'password';
+      if (hasCode(error, 'admin-refused') && !doubt && !mustLook) return 'password';
       throw error;
     } finally {
       await connection?.close();

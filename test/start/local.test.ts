@@ -19,7 +19,7 @@ const env = { KEYTURN_ADMIN_PASSWORD: PASSWORD };
 const filled = (sql) => sql.replace('<password>', `'${PASSWORD}'`);
 const currentIn = async (cwd, id) => (await runCli(['get', id], { cwd })).json[0];
 
-/** Runs init, has `createAdmin` run what it printed, applies, and rotates. */
+/** Runs init, has `createAdmin` run what it printed, mistypes the admin's password once, applies, and rotates. */
 async function expectRotation(db, scheme, { dbname = 'orders', user = 'app', flags = [], createAdmin, accepts }) {
   const cwd = temporaryFolder();
   writeFileSync(join(cwd, 'ca.pem'), db.ca);
@@ -28,6 +28,11 @@ async function expectRotation(db, scheme, { dbname = 'orders', user = 'app', fla
   expect(init.status, init.stderr).toBe(0);
   const { sql, credential } = init.json[0];
   await createAdmin(sql);
+  for (const command of ['apply', 'doctor']) {
+    const { stdout, stderr } = await runCli([command], { cwd, env: { KEYTURN_ADMIN_PASSWORD: 'Mistyped' } });
+    expect(stdout + stderr).toMatch(/refuses the admin password/);
+    expect(stdout + stderr).not.toContain('exists');
+  }
   const logins = [];
   for (const words of [['apply'], ['rotate', credential]]) {
     const { status, stderr } = await runCli(words, { cwd, env });

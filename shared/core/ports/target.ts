@@ -33,7 +33,7 @@ export interface Target {
    * Why a login was refused, as far as the target can tell. `user-missing` is for a user that the definition lets it
    * create. Throws for a cause that a new password would not cure, such as an expired account. Changes nothing.
    */
-  explainRefusal(): Promise<'password' | 'user-missing'>;
+  explainRefusal(options?: ExplainOptions): Promise<'password' | 'user-missing'>;
   /**
    * How many refused logins in a row lock the account, or Infinity if none do. The target learns that in the course of
    * a login, and says `undefined` until then. Unsupported on an engine that never locks an account.
@@ -139,6 +139,15 @@ export interface DeclaredReplica {
 export interface Address {
   readonly host: string;
   readonly port: number;
+}
+
+export interface ExplainOptions {
+  /**
+   * If the admin's password is refused too, the target cannot look for the user. It then answers `password`, because the
+   * user's refusal still stands. With this set, it throws the admin's refusal, for a caller that must know whether the
+   * user exists.
+   */
+  readonly mustLook?: boolean;
 }
 
 export interface LoginOptions {

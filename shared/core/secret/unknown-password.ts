@@ -18,7 +18,7 @@ const KEEP_IT =
 
 /** Whether the first password would create the user or replace one that it has. Throws if it must do neither. */
 export async function firstPasswordReason(ctx: JobContext, credential: ResolvedCredential, fields: SecretFields) {
-  if ((await credential.target.explainRefusal()) === 'user-missing') return 'created';
+  if ((await credential.target.explainRefusal({ mustLook: true })) === 'user-missing') return 'created';
   await refuseIfMisread(ctx, credential, fields);
   if (credential.definition.onUnknownPassword !== 'fail') return 'replaced';
   throw new KeyturnError(

@@ -1,5 +1,5 @@
 /** Judges a password: whether it logs in, why it does not, and whether that may yet change. */
-import type { Login } from '../../core/index.js';
+import type { ExplainOptions, Login } from '../../core/index.js';
 import type { Located } from '../../schema/definition.js';
 import { hasCode, KeyturnError } from '../../schema/errors.js';
 import type { AdminLogin } from '../admin-login.js';
@@ -40,11 +40,10 @@ export class Logins {
     );
   }
 
-  async explainRefusal(): Promise<'password' | 'user-missing'> {
+  async explainRefusal({ mustLook }: ExplainOptions = {}): Promise<'password' | 'user-missing'> {
     const { admin, definition, lastRefused } = this;
     const primary = await (admin && this.access.asAdmin(admin))?.catch((error: unknown) => {
-      // If the admin's password is refused too, nothing more can be learned, and the user's refusal still stands.
-      if (!hasCode(error, 'admin-refused')) throw error;
+      if (mustLook || !hasCode(error, 'admin-refused')) throw error;
     });
     try {
       if (primary) {

@@ -44,7 +44,7 @@ export function mongodbTarget(definition: Located, admin: AdminLogin | undefined
       : { by: 'self', open: openAsUser, fallback: 'unsupported' },
     // `mustGetIn` is for a version that is current already, so nothing is promoted on the strength of that login.
     login: (login, options) => logins.attempt(login, { mustLast: !options?.mustGetIn }),
-    explainRefusal: () => logins.explainRefusal(),
+    explainRefusal: (options) => logins.explainRefusal(options),
     hasOpenChange: (ownPassword) => logins.hasOpenChange(ownPassword),
     lockoutLimit: 'unsupported',
     alignNodes: 'unsupported',

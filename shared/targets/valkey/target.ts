@@ -1,5 +1,5 @@
 /** A user of Valkey or Redis, changed through an admin or by itself. `change.ts` has the order of a change. */
-import type { Alignment, Session, Target } from '../../core/index.js';
+import type { Alignment, ExplainOptions, Session, Target } from '../../core/index.js';
 import { realmOf } from '../../schema/definition-facts.js';
 import type { Located } from '../../schema/definition.js';
 import { hasCode } from '../../schema/errors.js';
@@ -35,7 +35,7 @@ export function valkeyTarget(definition: Located, admin: AdminLogin | undefined)
     return access === 'refused' ? access : startSession(access, (next) => sent.unshift(next));
   }
 
-  async function explainRefusal(): Promise<'password' | 'user-missing'> {
+  async function explainRefusal({ mustLook }: ExplainOptions = {}): Promise<'password' | 'user-missing'> {
     if (!admin) return 'password';
     try {
       const user = await withAccess(definition, admin, { password: undefined }, (access) =>
@@ -43,8 +43,7 @@ export function valkeyTarget(definition: Located, admin: AdminLogin | undefined)
       );
       return user ? 'password' : 'user-missing';
     } catch (error) {
-      // If the admin's password is refused too, nothing more can be learned, and the user's refusal still stands.
-      if (hasCode(error, 'admin-refused')) return 'password';
+      if (hasCode(error, 'admin-refused') && !mustLook) return 'password';
       throw error;
     }
   }
