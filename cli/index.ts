@@ -31,8 +31,8 @@ import { withdraw } from './commands/withdraw.js';
 import { Context, type GlobalOptions } from './context.js';
 import { Output } from './output.js';
 
-// By default V8 lets the heap grow to four times what is in use before it collects the garbage. With 1,000 credentials,
-// that would take 40 MiB more.
+// Have V8 collect garbage once the heap has grown by a fifth. By default it lets the heap grow up to fourfold, which
+// takes 40 MiB more with 1,000 credentials.
 setFlagsFromString('--heap-growing-percent=20');
 // The SDK is bundled at a fixed version, so its warning that later releases will drop this Node.js does not apply.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';

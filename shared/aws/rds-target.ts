@@ -55,7 +55,7 @@ export async function rdsTarget(definition: Definition, rds: RdsReference, optio
   const target = wrapTarget(located, explained);
   return {
     ...target,
-    explainRefusal: (options) => explained(() => target.explainRefusal(options)),
+    explainRefusal: (explainOptions) => explained(() => target.explainRefusal(explainOptions)),
     changer: master ? changerOfMaster(target.changer, master.mode, database, options) : target.changer,
     replicas:
       target.replicas === 'unsupported'

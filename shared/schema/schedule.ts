@@ -124,7 +124,7 @@ function cronOf(fields: string[], timeZone: string | undefined): Cron {
   // step such as 0/15 is allowed.
   const pattern = fields.map((field, index) => (field === '?' ? '*' : index === 4 && field === 'L' ? '7' : field));
   return new Cron(['0', ...pattern].join(' '), {
-    // An offset spares the look-ups in the tables of time zones, which take most of the time.
+    // UTC is given as an offset, because croner is much slower with a named time zone, even with "UTC".
     ...(timeZone === undefined ? { utcOffset: 0 } : { timezone: timeZone }),
     mode: '7-part',
     alternativeWeekdays: true,

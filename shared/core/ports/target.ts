@@ -143,9 +143,9 @@ export interface Address {
 
 export interface ExplainOptions {
   /**
-   * If the admin's password is refused too, the target cannot look for the user. It then answers `password`, because the
-   * user's refusal still stands. With this set, it throws the admin's refusal, for a caller that must know whether the
-   * user exists.
+   * Set by a caller that must know whether the user exists. A target looks for the user through the admin, so it cannot
+   * look when the admin's password is refused too. With `mustLook`, it then throws `admin-refused`. Without it, it may
+   * answer `password`, because the user's own login was refused either way.
    */
   readonly mustLook?: boolean;
 }
