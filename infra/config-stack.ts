@@ -42,8 +42,7 @@ export class ConfigStack extends Stack {
         this,
         'a config with store: is run by "keyturn apply", not deployed. Remove store to describe a stack.',
       );
-    for (const warning of config.reading?.warnings ?? [])
-      Annotations.of(this).addWarningV2('keyturn:variables', warning);
+    for (const warning of config.reading?.warnings ?? []) Annotations.of(this).addWarningV2('keyturn:config', warning);
     const counts = Object.values(databases).map(({ users = {}, rds }) => Object.keys(users).length + (rds ? 1 : 0));
     const users = counts.reduce((sum, count) => sum + count, Object.keys(secrets).length);
     if (users > MAX_USERS) {

@@ -1,14 +1,13 @@
 /** The text of the files that `keyturn init` writes. */
 import { parse } from 'yaml';
 import { declaredUsers } from '../../shared/schema/config-declarations.js';
+import { EXAMPLES, PLACEHOLDER } from '../../shared/schema/config-placeholders.js';
 import { configSchema } from '../../shared/schema/config.js';
 import { defineUser } from '../../shared/schema/define.js';
 import { factsOf } from '../../shared/schema/engines/index.js';
 import { describeIssues } from '../../shared/schema/fields.js';
 import { UsageError } from '../exit.js';
 import type { AwsStore, Setup } from './setup.js';
-
-export const PLACEHOLDER = 'FILL IN';
 
 /** The commented config, and the keys in it that have a placeholder. Throws if Keyturn would refuse that config. */
 export function configText(setup: Setup): { text: string; placeholders: string[] } {
@@ -55,10 +54,9 @@ const LOCAL_STORE = [
 ];
 
 function awsLines({ stackName = 'Keyturn', network }: AwsStore, fill: Fill): Line[] {
-  const subnets = ['subnet-0123456789abcdef0', 'subnet-0123456789abcdef1'];
   const vpc = network && [
-    fill('aws.vpc.id', network.vpc, 'vpc-0123456789abcdef0', 'the VPC from which the database is reached'),
-    fill('aws.vpc.subnetIds', network.subnets, subnets, 'private subnets with a NAT gateway'),
+    fill('aws.vpc.id', network.vpc, EXAMPLES.vpc, 'the VPC from which the database is reached'),
+    fill('aws.vpc.subnetIds', network.subnets, EXAMPLES.subnets, 'private subnets with a NAT gateway'),
     '# Without a NAT gateway, write true and list the route tables, as in routeTableIds: [rtb-0123456789abcdef0].',
     'createEndpoints: false',
   ];
@@ -80,12 +78,12 @@ function databaseLines(setup: Setup, fill: Fill): Line[] {
         ];
   return [
     `engine: ${engine}`,
-    fill(`${path}.host`, host, 'db.example.com', 'the writer itself, not a proxy or a pooler'),
+    fill(`${path}.host`, host, EXAMPLES.host, 'the writer itself, not a proxy or a pooler'),
     `port: ${port ?? factsOf(engine).port}`,
     dbname === undefined ? factsOf(engine).isSql && '# dbname: orders' : `dbname: ${yamlOf(dbname)}`,
     authSource && `authSource: ${yamlOf(authSource)} # the database that holds the user`,
     ...tlsLines(setup.tls),
-    network && fill(`${path}.securityGroupIds`, groups, ['sg-0123456789abcdef0'], group),
+    network && fill(`${path}.securityGroupIds`, groups, EXAMPLES.securityGroups, group),
     'admin: # Keyturn logs in as the admin to create users and change their passwords.',
     ...indent(admin),
     'users:',

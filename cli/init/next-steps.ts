@@ -1,7 +1,7 @@
 /** What is left to do after `keyturn init`, in order. The last step's last command makes the first password. */
+import { PLACEHOLDER } from '../../shared/schema/config-placeholders.js';
 import { findCdk, INSTALL_CDK } from '../synth/find-cdk.js';
 import { adminStatements } from './admin-statements.js';
-import { PLACEHOLDER } from './config-text.js';
 import type { AwsStore, Setup } from './setup.js';
 
 export interface Step {

@@ -4,6 +4,7 @@ import { isScalar, LineCounter, parseDocument, visit, type Document, type Node }
 import * as z from 'zod';
 import { loadCertificates } from './config-certificates.js';
 import { Expansion } from './config-expand.js';
+import { placeholderWarnings } from './config-placeholders.js';
 import { invisibleReportOf, plainTypeMessage, problemsOf, reportOf, type Problem } from './config-problems.js';
 import { stateSchema, type StateConfig } from './config-store.js';
 import { configSchema, declaresNothing, type Config } from './config.js';
@@ -107,7 +108,8 @@ function parse<Data>(file: string, text: string, schema: z.ZodType<Data>): Parse
   const result = schema.safeParse(expansion.data, { error: plainTypeMessage, reportInput: true });
   if (!result.success)
     return { refusal: report(result.error.issues.flatMap(problemsOf).map((each) => expansion.withSource(each))) };
-  return { data: result.data, reading: { warnings: expansion.warnings, environment: expansion.environment }, report };
+  const warnings = [...expansion.warnings, ...placeholderWarnings(document)];
+  return { data: result.data, reading: { warnings, environment: expansion.environment }, report };
 }
 
 interface Mistake {

@@ -122,6 +122,23 @@ describe('synth --out', () => {
     expect(withoutCode(templateIn(out))).toBe(withoutCode(app.synth().stacks[0].template));
   });
 
+  it("warns of each of init's example values that is still in the config", async () => {
+    const cwd = temporaryFolder();
+    await runCli(['init'], { cwd });
+    const file = join(cwd, 'keyturn.yaml');
+    const edited = readFileSync(file, 'utf8')
+      .replace('db.example.com', 'orders.internal')
+      .replace('subnet-0123456789abcdef0', 'subnet-0aa11bb22cc33dd44');
+    writeFileSync(file, edited);
+    const { status, stderr } = await runCli(['synth', '--out', 'out'], { cwd });
+    expect(status, stderr).toBe(0);
+    expect(stderr.match(/\S+: \S+(?= is the example)/g)).toEqual([
+      'aws.vpc.id: vpc-0123456789abcdef0',
+      'aws.vpc.subnetIds: subnet-0123456789abcdef1',
+      'databases.db.securityGroupIds: sg-0123456789abcdef0',
+    ]);
+  });
+
   it('does not replace a template.json that it did not write', async () => {
     const out = temporaryFolder();
     writeFileSync(join(out, 'template.json'), '{"Resources": {}}');
