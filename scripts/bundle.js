@@ -22,6 +22,15 @@ const SOURCES = [
 /** Holds the digests of the last build's sources and results. */
 const STAMP = join(ROOT, 'node_modules/.cache/keyturn/bundled');
 
+/** Starts each chunk of a handler and of the command. */
+const PROGRAM_BANNER = [
+  // The bundled CommonJS packages need `require` for Node's own modules.
+  "import{createRequire as requireFrom}from'node:module';const require=requireFrom(import.meta.url);",
+  // Node has this global from version 21 on. Without it, `pg` loads the whole of `fetch` to find out whether it runs on
+  // Cloudflare, which takes a tenth of a short command's time.
+  "globalThis.navigator??={userAgent:'Node.js/20'};",
+].join('');
+
 /** @type {import('esbuild').BuildOptions & {write: false}} */
 const COMMON = {
   absWorkingDir: ROOT,
@@ -80,7 +89,7 @@ function program(source, target) {
     minify: true,
     mainFields: ['module', 'main'],
     external: ['pg-native'],
-    banner: { js: "import{createRequire as requireFrom}from'node:module';const require=requireFrom(import.meta.url);" },
+    banner: { js: PROGRAM_BANNER },
   });
 }
 
