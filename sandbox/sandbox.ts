@@ -27,6 +27,8 @@ export interface SandboxOptions {
   readonly port?: number | undefined;
   /** The Node binary that runs the bundles. @default - the one that runs the sandbox */
   readonly node?: string | undefined;
+  /** The flags for that binary. @default - Lambda's, which limit a function's memory */
+  readonly nodeFlags?: readonly string[];
   /**
    * Where stacks are synthesized. The sandboxes of one process may share a folder, and then copy the bundles only once.
    * @default - a folder of this sandbox's own
@@ -60,10 +62,11 @@ export class Sandbox {
 
   private constructor(
     dynamoDb: DynamoDb,
-    { node = process.execPath, outdir, evaluatePolicies, log = () => undefined }: SandboxOptions,
+    { node = process.execPath, nodeFlags, outdir, evaluatePolicies, log = () => undefined }: SandboxOptions,
   ) {
     this.outdir = outdir ?? this.folder;
-    this.cloud = new Cloud({ time: this.time, node, log, endpoint: () => this.endpoint }, dynamoDb, evaluatePolicies);
+    const host = { time: this.time, node, nodeFlags, log, endpoint: () => this.endpoint };
+    this.cloud = new Cloud(host, dynamoDb, evaluatePolicies);
     this.cloud.gateway.services.cloudformation = stackService(this.stacks);
     this.custom = new CustomResources(this.cloud);
     this.server = createServer({ keepAliveTimeout: 0 }, (request, response) => {

@@ -20,6 +20,8 @@ export interface Host {
   readonly time: Time;
   /** The Node binary that runs the bundles. */
   readonly node: string;
+  /** Replaces the flags with which Lambda starts Node. */
+  readonly nodeFlags?: readonly string[] | undefined;
   endpoint(): string;
   log(functionName: string, line: string): void;
 }
@@ -44,19 +46,10 @@ export class Instance {
     private readonly host: Host,
   ) {
     const { name, folder, handler, environment, memoryMegabytes } = settings;
-    // Divide the memory between V8's young and old generations as Lambda's own start-up script does.
-    const young = Math.floor(memoryMegabytes / 10);
     this.child = fork(new URL('runtime.js', import.meta.url), {
       cwd: folder,
       execPath: host.node,
-      execArgv: [
-        '--no-warnings',
-        // Do not optimise WebAssembly. The first `fetch` would start that, and it takes more time than an instance here
-        // ever gains from it.
-        '--liftoff-only',
-        `--max-semi-space-size=${young >> 1}`,
-        `--max-old-space-size=${memoryMegabytes - young}`,
-      ],
+      execArgv: ['--no-warnings', ...(host.nodeFlags ?? memoryFlags(memoryMegabytes))],
       // Give the instance its own process group. Ctrl-C then reaches only the sandbox, which stops the instance itself.
       detached: true,
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
@@ -115,4 +108,10 @@ export class Instance {
     this.child.kill('SIGKILL');
     return this.exited;
   }
+}
+
+/** Divides the memory between V8's young and old generations, as Lambda's own start-up script does. */
+function memoryFlags(megabytes: number): string[] {
+  const young = Math.floor(megabytes / 10);
+  return [`--max-semi-space-size=${young >> 1}`, `--max-old-space-size=${megabytes - young}`];
 }

@@ -2,6 +2,7 @@
 // calls it for each event. It also replaces `Date`, so that the handler sees the sandbox's clock.
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { setFlagsFromString } from 'node:v8';
 
 let offset = 0;
 const realNow = Date.now;
@@ -15,7 +16,9 @@ globalThis.Date = new Proxy(Date, {
 const [file = '', name = ''] = (process.env._HANDLER ?? '').split('.');
 /** @type {Promise<Record<string, (event: unknown, context: object) => Promise<unknown>>>} */
 const loading = import(pathToFileURL(join(process.cwd(), `${file}.mjs`)).href);
-loading.catch(() => undefined);
+// Do not optimise WebAssembly. The first `fetch` would start that, and it takes more time than an instance here ever
+// gains from it. The flag is set late because, once any V8 flag is set, Node compiles its own modules afresh.
+loading.then(() => setFlagsFromString('--liftoff-only')).catch(() => undefined);
 
 /** @param {{event: unknown, context: object, offset: number, deadline: number}} invocation */
 async function invoke({ event, context, deadline, ...clock }) {

@@ -15,6 +15,11 @@ import { addUser } from './servers.js';
 
 /** In the folder that the run removes at its end. */
 const OUTDIR = join(process.env.KEYTURN_PREPARED_DATA, `assembly-${randomUUID()}`);
+/**
+ * The tests start thousands of functions, and each starts a fifth faster with these flags than with Lambda's, which the
+ * benchmark keeps. Node then parses no public CAs, and can use its own modules precompiled, which any V8 flag prevents.
+ */
+const NODE_FLAGS = ['--use-openssl-ca'];
 const isEvent = addFormats(new Ajv()).compile(JSON.parse(readFileSync('schemas/events.schema.json', 'utf8')));
 
 /** The calls that take a password to the store, or to a provider that sets it. */
@@ -45,6 +50,7 @@ export class Deployment {
     const sandbox = await Sandbox.start({
       evaluatePolicies,
       outdir: OUTDIR,
+      nodeFlags: NODE_FLAGS,
       log: (_, line) => deployment.logs.push(line),
       ...options,
     });
