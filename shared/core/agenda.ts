@@ -92,12 +92,14 @@ export function agenda(live: Snapshot, occasion: Occasion = {}): Task[] {
   // Read once, so that every rule sees the same moment and the definition's digest is worked out only once.
   const { state, declared, definition, revision, consumers, isAdopted, now } = live;
   const snapshot = { state, declared, definition, revision, consumers, isAdopted, now };
-  return RULES.flatMap(({ kind, lane, due }) => {
+  const tasks: Task[] = [];
+  for (const { kind, lane, due } of RULES) {
     const found = due(snapshot, occasion);
     // A check and an audit keep timers, and their rules put the time of a retry in the timer's place.
     const waitsOutBackOff = lane !== 'check' && lane !== 'audit' && !occasion.isInteractive && !occasion.skipsBackOff;
-    return found ? { ...found, kind, lane, retryAt: waitsOutBackOff ? backOffEnd(state, lane) : 0 } : [];
-  });
+    if (found) tasks.push({ kind, lane, retryAt: waitsOutBackOff ? backOffEnd(state, lane) : 0, ...found });
+  }
+  return tasks;
 }
 
 /** When the task can start. Infinity while it waits for another task, which has a time of its own. */

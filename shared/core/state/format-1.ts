@@ -51,6 +51,11 @@ const NAMES = {
   pause: { until: 'pausedUntil' },
 } satisfies { [Slice in keyof State]?: Record<Exclude<keyof State[Slice], keyof Converted>, string> };
 
+/** `NAMES` as one list. Every save goes through it several times. */
+const FIELDS = Object.entries(NAMES).flatMap(([slice, names]) =>
+  Object.entries(names).map(([field, name]) => ({ slice: slice as keyof Slices, field, name })),
+);
+
 /** The fields that have another shape in memory. */
 interface Converted {
   proof: Adoption['proof'];
@@ -102,7 +107,7 @@ export function emptyStoredState(): Json {
 export function decodeState(json: Json): State {
   const stored = { ...emptyStoredState(), ...json } as Stored;
   const { deploy, lockout, failures, adopted, flight, abandoned, spare, unconfirmed = [] } = stored;
-  const slices = mapValues(NAMES, (names) => mapValues(names, (name) => stored[name])) as Slices;
+  const slices = slicesOf(stored);
   return {
     ...slices,
     ...{ stored, deploy, lockout, failures },
@@ -119,9 +124,8 @@ export function decodeState(json: Json): State {
 
 export function encodeState(state: State): Json {
   const { stored, deploy, lockout, failures, adoption, change } = state;
-  const plain = Object.entries(NAMES).flatMap(([slice, names]) =>
-    Object.entries(names).map(([field, name]) => [name, (state[slice as keyof Slices] as Json)[field]] as const),
-  );
+  const json: Record<string, unknown> = { ...stored };
+  for (const { slice, field, name } of FIELDS) json[name] = (state[slice] as Json)[field];
   const converted: Stored = {
     ...{ deploy, lockout, failures },
     adopted: encodeProof(adoption.proof),
@@ -130,7 +134,14 @@ export function encodeState(state: State): Json {
     spare: change.unused && encodeUnused(change.unused),
     unconfirmed: change.unconfirmed.length > 0 ? change.unconfirmed : undefined,
   };
-  return { ...stored, ...Object.fromEntries(plain), ...converted };
+  for (const [name, value] of Object.entries(converted)) json[name] = value;
+  return json;
+}
+
+function slicesOf(stored: Stored): Slices {
+  const slices: Partial<Record<keyof Slices, Record<string, unknown>>> = {};
+  for (const { slice, field, name } of FIELDS) (slices[slice] ??= {})[field] = stored[name];
+  return slices as Slices;
 }
 
 function decodeProof(adopted: Stored['adopted']): Adoption['proof'] {
@@ -181,8 +192,4 @@ function decodeUnused({ purpose, way, ...rest }: NonNullable<Stored['spare']>): 
 
 function encodeUnused({ reuseKey, authVersion, ...rest }: NonNullable<Change['unused']>): Stored['spare'] {
   return { ...rest, purpose: reuseKey, way: authVersion };
-}
-
-function mapValues<Value>(object: Record<string, Value>, map: (value: Value) => unknown): Json {
-  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, map(value)]));
 }
