@@ -110,6 +110,15 @@ describe('withdraw', () => {
     expect(await isMember()).toBe(false);
   });
 
+  it('is not needed during a pause for a membership that left the config, since apply revokes that', async () => {
+    const { home, isMember } = await applied();
+    expect(await home.run('pause orders --for 1h')).toMatchObject({ status: 0 });
+    home.config.memberships.pop();
+    home.save();
+    expect(await home.run('apply')).toMatchObject({ status: 0, stdout: saying('removed') });
+    expect(await isMember()).toBe(false);
+  });
+
   it('fails during a pause, which resume ends even if the membership is no longer declared', async () => {
     const { home, isMember } = await applied();
     await home.run('pause orders --for 1h');
