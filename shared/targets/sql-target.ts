@@ -117,7 +117,8 @@ export function sqlTarget(
     if (doubt && !admin) throw doubt;
     let connection: Connection | undefined;
     try {
-      connection = await admin?.connect(connectForCheck);
+      // An earlier refusal is no answer for a caller that stops at it, since the admin may have been put right since.
+      connection = await admin?.connect(mustLook ? connect : connectForCheck);
       return (await connection?.inspectUser()) === false ? 'user-missing' : 'password';
     } catch (error) {
       if (hasCode(error, 'admin-refused') && !doubt && !mustLook) return 'password';

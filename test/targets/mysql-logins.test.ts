@@ -87,6 +87,18 @@ function suite(server) {
     expect(await server.db.accepts(admin)).toBe(true);
   });
 
+  it('looks for a user before its first password as soon as a refused admin has been put right', async () => {
+    const admin = await server.db.addAdmin(unique('admin'));
+    await server.db.setPassword(admin.username, 'Not-yet-the-stored-one-1');
+    const look = () =>
+      targetOn(server, { username: unique('app'), create: true, stored: { current: admin } }).then((target) =>
+        target.explainRefusal({ mustLook: true }),
+      );
+    await expect(look()).rejects.toMatchObject({ code: 'admin-refused' });
+    await server.db.setPassword(admin.username, admin.password);
+    expect(await look()).toBe('user-missing');
+  });
+
   it('verifies a change without another connection of the admin', async () => {
     const admin = await server.db.addAdmin(unique('admin'));
     const { target, login } = await existing({ stored: { current: admin } });
