@@ -1,5 +1,5 @@
 /** The example values that `keyturn init` writes where it was given none. */
-import { isNode, isPair, visit, type Document } from 'yaml';
+import { isMap, isNode, isScalar, isSeq, type Document, type Pair } from 'yaml';
 import { quote } from './outside-text.js';
 
 /** Starts the comment beside an example value. */
@@ -17,18 +17,24 @@ export const EXAMPLES = {
  * mark alone is not enough, because people replace a value and leave its comment.
  */
 export function placeholderWarnings(document: Document): string[] {
-  const examples = new Set<unknown>(Object.values(EXAMPLES).flat());
-  const warnings: string[] = [];
-  visit(document, {
-    Pair(_, pair, ancestors) {
-      if (!isNode(pair.value) || !pair.value.comment?.includes(PLACEHOLDER)) return;
-      const example: unknown = [pair.value.toJSON()].flat().find((each) => examples.has(each));
-      if (typeof example !== 'string') return;
-      const path = [...ancestors.filter(isPair), pair].map(({ key }) => String(key)).join('.');
-      warnings.push(
-        `${quote(path, 200)}: ${example} is the example that "keyturn init" wrote. Replace it with your own.`,
-      );
-    },
+  const databases = document.get('databases');
+  return [
+    ...warningsIn('aws.vpc', document.getIn(['aws', 'vpc'])),
+    ...pairsOf(databases).flatMap(({ key, value }) => warningsIn(`databases.${String(key)}`, value)),
+  ];
+}
+
+function warningsIn(path: string, section: unknown): string[] {
+  return pairsOf(section).flatMap(({ key, value }) => {
+    if (!isNode(value) || !value.comment?.includes(PLACEHOLDER)) return [];
+    const texts = (isSeq(value) ? value.items : [value]).filter(isScalar).map(String);
+    const example = texts.find((text) => Object.values(EXAMPLES).flat().includes(text));
+    if (example === undefined) return [];
+    const where = quote(`${path}.${String(key)}`, 200);
+    return `${where}: ${example} is the example that "keyturn init" wrote. Replace it with your own.`;
   });
-  return warnings;
+}
+
+function pairsOf(node: unknown): Pair[] {
+  return isMap(node) ? node.items : [];
 }

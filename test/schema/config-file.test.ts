@@ -16,6 +16,16 @@ function read(content, folder = temporaryFolder()) {
   return readConfig(join(folder, 'keyturn.yaml'));
 }
 
+describe("init's mark for an example value", () => {
+  it.each([
+    ['after a map with a merge key', user('{ <<: *u } # FILL IN later')],
+    ['below a map with a merge key', user('\n        <<: *u\n        # FILL IN later')],
+    ['in a section that is ignored', `x-notes:\n  host: db.example.com # FILL IN\n${HEAD}`],
+  ])('does no harm %s', (_, text) => {
+    expect(read(`x-user: &u { username: app }\n${text}`).reading.warnings).toEqual([]);
+  });
+});
+
 describe('a config file', () => {
   it.each(['aurora-postgresql', 'postgresql', 'Postgres'])('understands the engine %s', (spelling) => {
     expect(findEngine(read(HEAD.replace('postgres', spelling)).databases.orders.engine)).toEqual({
