@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import { parseCLI } from 'vitest/node';
 import { LongestFirst } from './test/support/longest-first.ts';
+import { NO_PUBLIC_CAS } from './test/support/no-public-cas.ts';
 import { tierOf } from './test/support/tiers.ts';
 
 const FILES = readdirSync(new URL('test', import.meta.url), { recursive: true })
@@ -27,6 +28,7 @@ export default defineConfig(({ mode }) => {
     test: {
       include: FILES.filter((file) => tierOf(file) !== leftOut),
       env: {
+        ...NO_PUBLIC_CAS,
         KEYTURN_TIER: isQuick ? 'quick' : 'full',
         KEYTURN_HISTORIES: process.env.KEYTURN_HISTORIES ?? (isQuick ? '100' : '500'),
       },

@@ -27,8 +27,13 @@ export interface SandboxOptions {
   readonly port?: number | undefined;
   /** The Node binary that runs the bundles. @default - the one that runs the sandbox */
   readonly node?: string | undefined;
-  /** The flags for that binary. @default - Lambda's, which limit a function's memory */
-  readonly nodeFlags?: readonly string[];
+  /**
+   * Whether a function has Lambda's limits on its memory. They are V8 flags, and with any such flag Node starts more
+   * slowly, because it compiles its own modules afresh. @default true
+   */
+  readonly limitsMemory?: boolean;
+  /** Variables that every function gets, unless its template sets them. */
+  readonly environment?: Record<string, string>;
   /**
    * Where stacks are synthesized. The sandboxes of one process may share a folder, and then copy the bundles only once.
    * @default - a folder of this sandbox's own
@@ -62,10 +67,17 @@ export class Sandbox {
 
   private constructor(
     dynamoDb: DynamoDb,
-    { node = process.execPath, nodeFlags, outdir, evaluatePolicies, log = () => undefined }: SandboxOptions,
+    {
+      node = process.execPath,
+      limitsMemory = true,
+      environment = {},
+      outdir,
+      evaluatePolicies,
+      log = () => undefined,
+    }: SandboxOptions,
   ) {
     this.outdir = outdir ?? this.folder;
-    const host = { time: this.time, node, nodeFlags, log, endpoint: () => this.endpoint };
+    const host = { time: this.time, node, limitsMemory, environment, log, endpoint: () => this.endpoint };
     this.cloud = new Cloud(host, dynamoDb, evaluatePolicies);
     this.cloud.gateway.services.cloudformation = stackService(this.stacks);
     this.custom = new CustomResources(this.cloud);

@@ -20,8 +20,9 @@ export interface Host {
   readonly time: Time;
   /** The Node binary that runs the bundles. */
   readonly node: string;
-  /** Replaces the flags with which Lambda starts Node. */
-  readonly nodeFlags?: readonly string[] | undefined;
+  readonly limitsMemory: boolean;
+  /** Variables for every function, besides its own. */
+  readonly environment: Record<string, string>;
   endpoint(): string;
   log(functionName: string, line: string): void;
 }
@@ -30,7 +31,7 @@ export type Outcome = { result?: unknown; error?: string };
 
 /**
  * One Lambda execution environment: a process that runs a built bundle. It gets the template's environment variables,
- * and the few that the runtime and the SDK need. It inherits none from the sandbox's own process.
+ * the host's, and the few that the runtime and the SDK need. It inherits none from the sandbox's own process.
  */
 export class Instance {
   readonly accessKeyId = randomUUID();
@@ -49,11 +50,12 @@ export class Instance {
     this.child = fork(new URL('runtime.js', import.meta.url), {
       cwd: folder,
       execPath: host.node,
-      execArgv: ['--no-warnings', ...(host.nodeFlags ?? memoryFlags(memoryMegabytes))],
+      execArgv: ['--no-warnings', ...(host.limitsMemory ? memoryFlags(memoryMegabytes) : [])],
       // Give the instance its own process group. Ctrl-C then reaches only the sandbox, which stops the instance itself.
       detached: true,
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
       env: {
+        ...host.environment,
         ...environment,
         ...sdkEnvironment(host.endpoint(), this.accessKeyId),
         _HANDLER: handler,

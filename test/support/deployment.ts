@@ -10,16 +10,12 @@ import { ConfigStack } from '../../infra/config-stack.js';
 import { DatabaseSource, Tls } from '../../infra/index.js';
 import { Sandbox } from '../../sandbox/sandbox.js';
 import { configSchema } from '../../shared/schema/config.js';
+import { NO_PUBLIC_CAS } from './no-public-cas.js';
 import { evaluatePolicies } from './policies.js';
 import { addUser } from './servers.js';
 
 /** In the folder that the run removes at its end. */
 const OUTDIR = join(process.env.KEYTURN_PREPARED_DATA, `assembly-${randomUUID()}`);
-/**
- * The tests start thousands of functions, and each starts a fifth faster with these flags than with Lambda's, which the
- * benchmark keeps. Node then parses no public CAs, and can use its own modules precompiled, which any V8 flag prevents.
- */
-const NODE_FLAGS = ['--use-openssl-ca'];
 const isEvent = addFormats(new Ajv()).compile(JSON.parse(readFileSync('schemas/events.schema.json', 'utf8')));
 
 /** The calls that take a password to the store, or to a provider that sets it. */
@@ -50,7 +46,9 @@ export class Deployment {
     const sandbox = await Sandbox.start({
       evaluatePolicies,
       outdir: OUTDIR,
-      nodeFlags: NODE_FLAGS,
+      // The tests start thousands of functions, and without these two each start takes a quarter longer.
+      limitsMemory: false,
+      environment: NO_PUBLIC_CAS,
       log: (_, line) => deployment.logs.push(line),
       ...options,
     });

@@ -1,13 +1,10 @@
 // Keeps every SDK and CDK process of the tests away from a contributor's real account and from the metadata service.
-import { devNull } from 'node:os';
 import tls from 'node:tls';
 import { sdkEnvironment } from '../../sandbox/account.js';
 
 for (const name of Object.keys(process.env)) if (/^(AWS_(?!SDK_JS)|PG|CDK_)/.test(name)) delete process.env[name];
-// No test needs the machine's CAs or Node's, and parsing them adds a tenth of a second to each process that a test starts.
-// Node parses its own even if it is given others, unless it is told to use OpenSSL's, which here are none.
+// No test needs the machine's own CAs, and parsing them adds a tenth of a second to each process that a test starts.
 delete process.env.NODE_EXTRA_CA_CERTS;
-Object.assign(process.env, { NODE_OPTIONS: '--use-openssl-ca', SSL_CERT_FILE: devNull });
 // Every server has this curve. Offered more, they ask for a second hello, and MySQL picks one that is many times as slow.
 // The built bundles run in processes of their own, and negotiate as they do in production.
 tls.DEFAULT_ECDH_CURVE = 'prime256v1';
