@@ -4,12 +4,14 @@
  */
 import { spawn } from 'node:child_process';
 import { setTimeout } from 'node:timers/promises';
-import { MINUTE } from '../../shared/schema/duration.js';
+import { MINUTE, SECOND } from '../../shared/schema/duration.js';
 import type { Output } from '../output.js';
 import { ProcessTree, statusOf } from '../process/process-tree.js';
 
 const FROM_KEYBOARD = ['SIGINT', 'SIGQUIT'] as const;
 const OTHERS = ['SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'] as const;
+/** How long after the command's end Keyturn's own copy of a Ctrl-C may still arrive. */
+const SIGNAL_DELAY = 2 * SECOND;
 
 export interface TerraformProcess {
   readonly pid: number | undefined;
@@ -35,6 +37,8 @@ function onTerminal([program = '', ...words]: string[], env: NodeJS.ProcessEnv, 
   for (const signal of OTHERS) process.on(signal, () => (heard++, child.kill(signal)));
 
   async function outwaitTerraform(): Promise<void> {
+    // The terminal signals one process after another, so Ctrl-C can end the command before Keyturn hears it.
+    for (const end = Date.now() + SIGNAL_DELAY; heard === 0 && isLocked() && Date.now() < end;) await setTimeout(20);
     const isSaving = () => heard === 1 && isLocked();
     if (isSaving()) output.warn('Waiting for Terraform to save its state. Press Ctrl-C again to stop now.');
     while (isSaving()) await setTimeout(100);

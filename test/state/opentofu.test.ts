@@ -11,13 +11,16 @@ const TITLE = "Keeping Terraform's state with your own commands";
 const block = (heading, language) => blockUnder('state', heading, language);
 const saying = (words) => expect.stringContaining(words);
 const SECRET = 'hunter2-in-the-state';
-/** Creating the resource notes that in `created`, and then takes as long as the file `slow` exists. */
+/**
+ * Creating the resource notes that in `created`, and then takes as long as the file `slow` exists. The provisioner
+ * ignores SIGINT, as a provider does. If the same signal ends it, OpenTofu now and then sends a state without the resource.
+ */
 const MAIN = `
 variable "secret" { sensitive = true }
 resource "terraform_data" "database" {
   input = var.secret
   provisioner "local-exec" {
-    command = "echo >> created; while [ -e slow ]; do sleep 0.05; done"
+    command = "trap '' INT; echo >> created; while [ -e slow ]; do sleep 0.05; done"
   }
 }`;
 const APPLY = 'exec keyturn state -- tofu apply -auto-approve';
@@ -119,20 +122,32 @@ describeWith('opentofu', 'keyturn state with OpenTofu', (bin) => {
     expect({ state: home.read('stored'), isHeld: home.has('held') }).toEqual({ state: saying(SECRET), isHeld: false });
   });
 
-  it('saves the state when Ctrl-C on a terminal ends the program that started Terraform', async () => {
+  it.each([
+    ['all at once', "os.write(fd, b'\\x03')"],
+    // A terminal signals one process after another, so this order occurs by itself now and then.
+    [
+      'Keyturn last',
+      `program, tofu = map(int, open('pids').read().split())
+os.kill(program, signal.SIGINT)
+while os.path.exists(f'/proc/{program}'): time.sleep(0.01)
+os.kill(tofu, signal.SIGINT); os.kill(pid, signal.SIGINT)`,
+    ],
+  ])('saves the state when Ctrl-C on a terminal ends the program that started Terraform (%s)', async (_, interrupt) => {
     const home = await initialised(PLAIN);
     home.write('slow', '');
     home.write(
       'deploy.cjs',
-      "require('child_process').spawn('tofu', ['apply', '-auto-approve'], { stdio: 'inherit' });",
+      `const tofu = require('child_process').spawn('tofu', ['apply', '-auto-approve'], { stdio: 'inherit' });
+      require('fs').writeFileSync('pids', process.pid + ' ' + tofu.pid);`,
     );
     home.write(
       'terminal.py',
-      `import os, pty, select
+      `import os, pty, select, signal, time
 pid, fd = pty.fork()
 if pid == 0: os.execvp('keyturn', ['keyturn', 'state', '--', '${process.execPath}', 'deploy.cjs'])
 while not os.path.exists('created'): select.select([fd], [], [], 0.05)[0] and os.read(fd, 4096)
-os.write(fd, b'\\x03'); os.waitpid(pid, 0)`,
+${interrupt}
+os.waitpid(pid, 0)`,
     );
     await home.sh('python3 terminal.py');
     expect({ state: home.read('stored'), isErrored: home.has('errored.tfstate') }).toEqual({
