@@ -1,11 +1,11 @@
 /** A command that runs in a process group of its own, so that it can be ended together with all that it has started. */
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { setTimeout } from 'node:timers/promises';
 import { SECOND } from '../../shared/schema/duration.js';
 import { messageOf } from '../../shared/schema/errors.js';
+import { liveProcesses } from './process-list.js';
 
 const LOOK_EVERY = 50;
 
@@ -52,10 +52,6 @@ export class ProcessTree {
     return this.child.pid;
   }
 
-  get hasProcesses(): boolean {
-    return this.child.pid !== undefined && this.isAlive(this.child.pid);
-  }
-
   /** Leaves running whatever is left, such as an agent that the command started. */
   letGo(): void {
     this.guard?.kill('SIGKILL');
@@ -89,10 +85,7 @@ export class ProcessTree {
     this.letGo();
   }
 
-  /**
-   * On Linux this also finds descendants that have left the group, and leaves out zombies, which stay for ever in a
-   * container that has no init process.
-   */
+  /** On Linux this also finds descendants that have left the group, and leaves out zombies. */
   private isAlive(pid: number): boolean {
     if (process.platform !== 'linux') return send(-pid, 0);
     const all = liveProcesses();
@@ -105,23 +98,6 @@ export class ProcessTree {
     this.members = found;
     return found.size > 0;
   }
-}
-
-function liveProcesses() {
-  return readdirSync('/proc')
-    .filter((name) => /^\d+$/.test(name))
-    .flatMap((name) => {
-      try {
-        const [state, parent, group, session] = readFileSync(`/proc/${name}/stat`, 'utf8')
-          .replace(/^.*\) /s, '')
-          .split(' ');
-        if (state === 'Z') return [];
-        return { id: Number(name), parent: Number(parent), group: Number(group), session: Number(session) };
-      } catch {
-        // It has just ended.
-        return [];
-      }
-    });
 }
 
 /** Returns whether anything was there to get the signal. */

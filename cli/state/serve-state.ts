@@ -29,7 +29,7 @@ export async function serveState(global: GlobalOptions, command: string[], given
   const env = { ...process.env, ...(await server.listen()) };
   let status: number;
   try {
-    const terraform = startTerraform(command, env, { isLocked: () => lock.id !== undefined, output });
+    const terraform = startTerraform(command, env, { isAtWork: () => server.isTerraformAtWork, output });
     server.commandPid = terraform.pid;
     status = await terraform.status;
   } finally {

@@ -6,6 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { explain, KeyturnError, type FailureCode } from '../../shared/schema/errors.js';
 import type { Output } from '../output.js';
+import { familyOf, isAnyAlive } from '../process/process-list.js';
 import { parseLockInfo, type StateLock } from './state-lock.js';
 import { MOST_STATE_MEBIBYTES, type StateStore } from './state-store.js';
 
@@ -25,6 +26,8 @@ export class StateServer {
   /** Requests are answered one at a time, so that two writes cannot pass each other. */
   private queue: Promise<unknown> = Promise.resolve();
   private lastProblem = '';
+  /** The command's processes at the time when the lock was taken. Terraform is one of them. */
+  private lockers: number[] = [];
   private readonly server = createServer((request, response) => {
     const reply = this.isAllowed(request) ? this.enqueue(request) : Promise.resolve<Reply>({ status: 401 });
     void reply.then(({ status, body }) =>
@@ -37,6 +40,11 @@ export class StateServer {
     private readonly lock: StateLock,
     private readonly output: Output,
   ) {}
+
+  /** Whether the lock is held, and the Terraform that took it may still be alive. */
+  get isTerraformAtWork(): boolean {
+    return this.lock.id !== undefined && isAnyAlive(this.lockers);
+  }
 
   /** Returns the variables that fill an empty `backend "http" {}`. */
   async listen(): Promise<Record<string, string>> {
@@ -105,8 +113,11 @@ export class StateServer {
   private async takeLock(body: string): Promise<Reply> {
     const info = parseLockInfo(body);
     if (!info) throw new KeyturnError('request-invalid', 'The request for the lock has no valid ID.');
+    // Look before the lock is taken, which may be slow. Once the command has ended, its children cannot be found.
+    const lockers = this.commandPid === undefined ? [] : familyOf(this.commandPid);
     const refusal = await this.lock.take(info);
     if (!refusal) {
+      this.lockers = lockers;
       if (this.commandPid !== undefined) this.lock.shareWith(this.commandPid);
       return { status: 200 };
     }

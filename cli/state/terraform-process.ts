@@ -4,14 +4,14 @@
  */
 import { spawn } from 'node:child_process';
 import { setTimeout } from 'node:timers/promises';
-import { MINUTE, SECOND } from '../../shared/schema/duration.js';
+import { MINUTE } from '../../shared/schema/duration.js';
 import type { Output } from '../output.js';
 import { ProcessTree, statusOf } from '../process/process-tree.js';
 
 const FROM_KEYBOARD = ['SIGINT', 'SIGQUIT'] as const;
 const OTHERS = ['SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'] as const;
-/** How long after the command's end Keyturn's own copy of a Ctrl-C may still arrive. */
-const SIGNAL_DELAY = 2 * SECOND;
+/** Two signals are not enough, because a launcher such as npm may pass on a Ctrl-C that Keyturn has heard already. */
+const SIGNALS_TO_GIVE_UP = 3;
 
 export interface TerraformProcess {
   readonly pid: number | undefined;
@@ -19,8 +19,8 @@ export interface TerraformProcess {
 }
 
 interface Surroundings {
-  /** Whether a Terraform is in the middle of its work. A signal may end a script at once, while the one it started goes on. */
-  readonly isLocked: () => boolean;
+  /** Whether a Terraform is in the middle of its work. A script may end, while the Terraform that it started goes on. */
+  readonly isAtWork: () => boolean;
   readonly output: Output;
 }
 
@@ -30,34 +30,40 @@ export function startTerraform(command: string[], env: NodeJS.ProcessEnv, around
 }
 
 /** The command stays in Keyturn's process group, so that it can ask questions. The terminal sends it Ctrl-C. */
-function onTerminal([program = '', ...words]: string[], env: NodeJS.ProcessEnv, { isLocked, output }: Surroundings) {
+function onTerminal([program = '', ...words]: string[], env: NodeJS.ProcessEnv, around: Surroundings) {
   const child = spawn(program, words, { env, stdio: 'inherit' });
-  let heard = 0;
-  for (const signal of FROM_KEYBOARD) process.on(signal, () => heard++);
-  for (const signal of OTHERS) process.on(signal, () => (heard++, child.kill(signal)));
-
-  async function outwaitTerraform(): Promise<void> {
-    // The terminal signals one process after another, so Ctrl-C can end the command before Keyturn hears it.
-    for (const end = Date.now() + SIGNAL_DELAY; heard === 0 && isLocked() && Date.now() < end;) await setTimeout(20);
-    const isSaving = () => heard === 1 && isLocked();
-    if (isSaving()) output.warn('Waiting for Terraform to save its state. Press Ctrl-C again to stop now.');
-    while (isSaving()) await setTimeout(100);
-  }
-  return { pid: child.pid, status: statusOf(child).finally(outwaitTerraform) };
+  const heard: NodeJS.Signals[] = [];
+  for (const signal of FROM_KEYBOARD) process.on(signal, () => heard.push(signal));
+  for (const signal of OTHERS) process.on(signal, () => (heard.push(signal), child.kill(signal)));
+  return { pid: child.pid, status: statusOf(child).finally(() => outwaitTerraform(around, heard)) };
 }
 
 /** The command gets a process group of its own, because a runner may signal Keyturn's whole group. */
-function inPipeline(command: string[], env: NodeJS.ProcessEnv, { isLocked }: Surroundings) {
+function inPipeline(command: string[], env: NodeJS.ProcessEnv, around: Surroundings) {
   const tree = new ProcessTree(command, env, MINUTE);
-  const heard = new Set<NodeJS.Signals>();
-  for (const signal of FROM_KEYBOARD) process.on(signal, () => (heard.add(signal), tree.signalAll(signal)));
-  // Providers ignore SIGINT and leave it to Terraform. SIGTERM would kill them, so it goes to the command alone.
-  for (const signal of OTHERS) process.on(signal, () => (heard.add(signal), tree.signal(signal)));
-
-  async function outwaitTerraform(): Promise<void> {
-    if (heard.size === 0 || !isLocked()) return;
-    if (!heard.has('SIGINT')) tree.signalAll('SIGINT');
-    while (isLocked() && tree.hasProcesses) await setTimeout(100);
+  const heard: NodeJS.Signals[] = [];
+  let [hasEnded, isInterrupted] = [false, false];
+  /** A signal for the command alone has not reached a Terraform that outlives the command. */
+  function interruptWhatIsLeft(): void {
+    if (!hasEnded || isInterrupted || heard.length === 0 || heard.includes('SIGINT') || !around.isAtWork()) return;
+    isInterrupted = true;
+    tree.signalAll('SIGINT');
   }
-  return { pid: tree.pid, status: tree.status.finally(outwaitTerraform).finally(() => tree.letGo()) };
+  for (const signal of FROM_KEYBOARD) process.on(signal, () => (heard.push(signal), tree.signalAll(signal)));
+  // Providers ignore SIGINT and leave it to Terraform. SIGTERM would kill them, so it goes to the command alone.
+  for (const signal of OTHERS)
+    process.on(signal, () => (heard.push(signal), tree.signal(signal), interruptWhatIsLeft()));
+
+  const status = tree.status.finally(() => {
+    hasEnded = true;
+    interruptWhatIsLeft();
+    return outwaitTerraform(around, heard);
+  });
+  return { pid: tree.pid, status: status.finally(() => tree.letGo()) };
+}
+
+async function outwaitTerraform({ isAtWork, output }: Surroundings, heard: readonly NodeJS.Signals[]): Promise<void> {
+  const mustWait = () => heard.length < SIGNALS_TO_GIVE_UP && isAtWork();
+  if (mustWait()) output.warn('The command has ended. Waiting for the Terraform that it started to save its state.');
+  while (mustWait()) await setTimeout(100);
 }

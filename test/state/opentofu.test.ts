@@ -122,18 +122,9 @@ describeWith('opentofu', 'keyturn state with OpenTofu', (bin) => {
     expect({ state: home.read('stored'), isHeld: home.has('held') }).toEqual({ state: saying(SECRET), isHeld: false });
   });
 
-  it.each([
-    ['all at once', "os.write(fd, b'\\x03')"],
-    // A terminal signals one process after another, so this order occurs by itself now and then.
-    [
-      'Keyturn last',
-      `program, tofu = map(int, open('pids').read().split())
-os.kill(program, signal.SIGINT)
-while os.path.exists(f'/proc/{program}'): time.sleep(0.01)
-os.kill(tofu, signal.SIGINT); os.kill(pid, signal.SIGINT)`,
-    ],
-  ])('saves the state when Ctrl-C on a terminal ends the program that started Terraform (%s)', async (_, interrupt) => {
-    const home = await initialised(PLAIN);
+  /** Applies through a program that starts OpenTofu, and runs these lines of Python while the resource is being created. */
+  async function interruptedOnTerminal(lines) {
+    const home = await initialised({ ...PLAIN, lock: 'mkdir held', unlock: 'rmdir held' });
     home.write('slow', '');
     home.write(
       'deploy.cjs',
@@ -142,17 +133,55 @@ os.kill(tofu, signal.SIGINT); os.kill(pid, signal.SIGINT)`,
     );
     home.write(
       'terminal.py',
-      `import os, pty, select, signal, time
-pid, fd = pty.fork()
-if pid == 0: os.execvp('keyturn', ['keyturn', 'state', '--', '${process.execPath}', 'deploy.cjs'])
+      `import os, pty, select, time
+from signal import SIGINT, SIGKILL, SIGTERM, alarm
+keyturn, fd = pty.fork()
+if keyturn == 0: os.execvp('keyturn', ['keyturn', 'state', '--', '${process.execPath}', 'deploy.cjs'])
+alarm(60)
 while not os.path.exists('created'): select.select([fd], [], [], 0.05)[0] and os.read(fd, 4096)
-${interrupt}
-os.waitpid(pid, 0)`,
+program, tofu = map(int, open('pids').read().split())
+def ctrl_c(): os.write(fd, b'\\x03')
+def outwait_program():
+  while os.path.exists(f'/proc/{program}'): time.sleep(0.01)
+${lines}
+os.waitpid(keyturn, 0)`,
     );
-    await home.sh('python3 terminal.py');
+    const { status, stderr } = await home.sh('python3 terminal.py');
+    expect({ status, stderr, isHeld: home.has('held') }).toEqual({ status: 0, stderr: '', isHeld: false });
+    return home;
+  }
+
+  it.each([
+    ['Ctrl-C ends', 'ctrl_c()'],
+    // A terminal signals one process after another, so this order occurs by itself now and then.
+    [
+      'Ctrl-C reaches Keyturn after it has ended',
+      'os.kill(program, SIGINT); outwait_program(); os.kill(tofu, SIGINT); os.kill(keyturn, SIGINT)',
+    ],
+    ['SIGTERM, before a Ctrl-C, ends', 'os.kill(keyturn, SIGTERM); outwait_program(); ctrl_c()'],
+  ])('saves the state on a terminal when %s the program that started Terraform', async (_, lines) => {
+    const home = await interruptedOnTerminal(lines);
     expect({ state: home.read('stored'), isErrored: home.has('errored.tfstate') }).toEqual({
       state: saying(SECRET),
       isErrored: false,
+    });
+  });
+
+  it('ends on a terminal, and frees the lock, when Terraform dies with it', async () => {
+    const home = await interruptedOnTerminal("os.kill(tofu, SIGKILL); os.remove('slow'); os.kill(keyturn, SIGTERM)");
+    expect(home.has('stored')).toBe(false);
+  });
+
+  it('saves the state when a script ends before the Terraform that it started, and Keyturn gets no signal', async () => {
+    const home = await initialised(PLAIN);
+    home.write('slow', '');
+    home.write('deploy.sh', 'tofu apply -auto-approve & until [ -e created ]; do sleep 0.05; done; exit 124');
+    const running = home.sh('keyturn state -- sh deploy.sh 2> said');
+    await expect.poll(() => home.has('said') && home.read('said')).toMatch(/Waiting|without freeing/);
+    rmSync(home.path('slow'));
+    expect({ status: (await running).status, state: home.read('stored') }).toEqual({
+      status: 124,
+      state: saying(SECRET),
     });
   });
 
