@@ -10,7 +10,10 @@ import { ProcessTree, statusOf } from '../process/process-tree.js';
 
 const FROM_KEYBOARD = ['SIGINT', 'SIGQUIT'] as const;
 const OTHERS = ['SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'] as const;
-/** Two signals are not enough, because a launcher such as npm may pass on a Ctrl-C that Keyturn has heard already. */
+/**
+ * After this many signals, Keyturn stops waiting for a Terraform that has outlived the command. One Ctrl-C can count as
+ * two, because a launcher such as npm may pass it on as well.
+ */
 const SIGNALS_TO_GIVE_UP = 3;
 
 export interface TerraformProcess {
@@ -43,7 +46,7 @@ function inPipeline(command: string[], env: NodeJS.ProcessEnv, around: Surroundi
   const tree = new ProcessTree(command, env, MINUTE);
   const heard: NodeJS.Signals[] = [];
   let [hasEnded, isInterrupted] = [false, false];
-  /** A signal for the command alone has not reached a Terraform that outlives the command. */
+  /** SIGTERM goes to the command alone. If Terraform outlives the command, send it one SIGINT, so that it saves and stops. */
   function interruptWhatIsLeft(): void {
     if (!hasEnded || isInterrupted || heard.length === 0 || heard.includes('SIGINT') || !around.isAtWork()) return;
     isInterrupted = true;

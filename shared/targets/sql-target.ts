@@ -117,7 +117,8 @@ export function sqlTarget(
     if (doubt && !admin) throw doubt;
     let connection: Connection | undefined;
     try {
-      // An earlier refusal is no answer for a caller that stops at it, since the admin may have been put right since.
+      // With `mustLook`, a refused admin fails the job. So ask the server even if it refused this login before, since
+      // someone may have corrected the admin there.
       connection = await admin?.connect(mustLook ? connect : connectForCheck);
       return (await connection?.inspectUser()) === false ? 'user-missing' : 'password';
     } catch (error) {

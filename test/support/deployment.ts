@@ -46,7 +46,7 @@ export class Deployment {
     const sandbox = await Sandbox.start({
       evaluatePolicies,
       outdir: OUTDIR,
-      // The tests start thousands of functions, and without these two each start takes a quarter longer.
+      // The tests start thousands of functions, and these two options make each of them start faster.
       limitsMemory: false,
       environment: NO_PUBLIC_CAS,
       log: (_, line) => deployment.logs.push(line),

@@ -1,7 +1,7 @@
 import { devNull } from 'node:os';
 
 /**
- * The environment of every process that a test starts. Node parses its 140 public CAs even when it is given others to
+ * Variables for the processes that the tests start. Node parses its 140 public CAs even when it is given others to
  * trust, which takes a tenth of a short command's time. This has it use OpenSSL's CAs instead, and leaves OpenSSL none.
  * The benchmark does not use it, since users do pay that time.
  */
